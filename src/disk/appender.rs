@@ -1,0 +1,140 @@
+use std::io;
+use std::sync::Arc;
+
+use super::File;
+
+const PAGE: usize = 4096;
+const STAGING_BYTES: usize = 2 << 20;
+/// Below this, waiting for the device costs more than copying into the page cache.
+const MIN_UNCACHED_BYTES: usize = 256 << 10;
+
+/// Memory in which appends are gathered. One serves any number of files, one at a time.
+///
+/// It is placed so that memory pages line up with the file's, which lets bulk data skip the page
+/// cache: that saves most of the CPU that writing costs, and leaves the cache to the application.
+#[derive(Default)]
+pub struct Staging {
+    memory: Vec<u8>,
+    target: Option<Target>,
+}
+
+struct Target {
+    file: Arc<dyn File>,
+    uncached: bool,
+    /// Where in the file the staged bytes belong.
+    offset: u64,
+    staged: usize,
+}
+
+/// The end of a file that only grows.
+pub struct Appender {
+    file: Arc<dyn File>,
+    length: u64,
+    synced: u64,
+    uncached: bool,
+}
+
+impl Appender {
+    /// Appends after the first `length` bytes, which are durable. With `uncached`, what is written
+    /// stays out of the page cache; choose that unless it will soon be read again.
+    pub fn new(file: Arc<dyn File>, length: u64, uncached: bool) -> Self {
+        Self { file, length, synced: length, uncached }
+    }
+
+    pub fn file(&self) -> &Arc<dyn File> {
+        &self.file
+    }
+
+    /// The length with all that was appended, staged bytes included.
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// The bytes reach the file when `staging` is full, is flushed or turns to another file.
+    /// After an error, drop this appender, clear `staging` and cut the file to its last commit.
+    pub fn append(&mut self, mut bytes: &[u8], staging: &mut Staging) -> io::Result<()> {
+        if !self.uncached && bytes.len() >= MIN_UNCACHED_BYTES {
+            staging.flush()?;
+            self.file.write_at(bytes, self.length)?;
+            self.length += bytes.len() as u64;
+            return Ok(());
+        }
+        while !bytes.is_empty() {
+            let taken = staging.stage(self, bytes)?;
+            self.length += taken as u64;
+            bytes = &bytes[taken..];
+        }
+        Ok(())
+    }
+
+    /// Makes all that was appended durable.
+    pub fn sync(&mut self, staging: &mut Staging) -> io::Result<()> {
+        if self.synced < self.length {
+            staging.flush()?;
+            self.file.sync()?;
+            if self.uncached {
+                let page_start = |offset| offset - offset % PAGE as u64;
+                self.file.evict(page_start(self.synced)..page_start(self.length));
+            }
+            self.synced = self.length;
+        }
+        Ok(())
+    }
+}
+
+impl Staging {
+    /// Takes as much of `bytes` as fits, and says how much that was.
+    fn stage(&mut self, appender: &Appender, bytes: &[u8]) -> io::Result<usize> {
+        if self.target.as_ref().is_some_and(|target| !Arc::ptr_eq(&target.file, &appender.file)) {
+            self.flush()?;
+        }
+        if self.memory.is_empty() {
+            self.memory = vec![0; STAGING_BYTES + PAGE];
+        }
+        let target = self.target.get_or_insert_with(|| Target {
+            file: appender.file.clone(),
+            uncached: appender.uncached,
+            offset: appender.length,
+            staged: 0,
+        });
+        let room = &mut window(&mut self.memory, target.offset)[target.staged..];
+        let taken = room.len().min(bytes.len());
+        room[..taken].copy_from_slice(&bytes[..taken]);
+        target.staged += taken;
+        if taken == room.len() {
+            self.flush()?;
+        }
+        Ok(taken)
+    }
+
+    /// Writes out what is staged, so that other readers see it.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let Some(Target { file, uncached, offset, staged }) = self.target.take() else { return Ok(()) };
+        let bytes = &window(&mut self.memory, offset)[..staged];
+        if !uncached || staged < MIN_UNCACHED_BYTES {
+            return file.write_at(bytes, offset);
+        }
+        let (head, rest) = bytes.split_at((offset.next_multiple_of(PAGE as u64) - offset) as usize);
+        let (pages, tail) = rest.split_at(rest.len() - rest.len() % PAGE);
+        let pages_offset = offset + head.len() as u64;
+        if !head.is_empty() {
+            file.write_at(head, offset)?;
+        }
+        file.write_uncached(pages, pages_offset)?;
+        if !tail.is_empty() {
+            file.write_at(tail, pages_offset + pages.len() as u64)?;
+        }
+        Ok(())
+    }
+
+    /// Forgets what is staged and frees the memory.
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+}
+
+/// The part of `memory` for bytes that belong at `offset`: as far into a page as they are, and ending with one.
+fn window(memory: &mut [u8], offset: u64) -> &mut [u8] {
+    let aligned = memory.as_ptr().align_offset(PAGE);
+    &mut memory[aligned + (offset % PAGE as u64) as usize..aligned + STAGING_BYTES]
+}

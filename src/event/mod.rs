@@ -1,0 +1,23 @@
+//! What travels through a pipeline: batches of events, their headers and their marks.
+
+mod batch;
+mod builder;
+mod headers;
+mod mark;
+mod pool;
+
+pub use batch::{Batch, Event};
+pub use builder::BatchBuilder;
+pub use headers::Headers;
+pub use mark::{Mark, Marks, Position, StreamId};
+pub use pool::{Buffer, BufferPool};
+
+/// The wall clock, in the unit of every event time: milliseconds since the epoch.
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// A number that no other process or host will pick, even one with the same name and clock.
+pub fn random_id() -> u64 {
+    getrandom::u64().expect("the operating system supplies random numbers")
+}

@@ -1,0 +1,80 @@
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+/// Recycles read buffers, because first touching fresh memory costs more than filling it.
+#[derive(Clone, Debug, Default)]
+pub struct BufferPool(Arc<Mutex<Spare>>);
+
+#[derive(Debug, Default)]
+struct Spare {
+    buffers: Vec<Box<[u8]>>,
+    /// How many buffers nobody has needed since the last trim.
+    unused: usize,
+}
+
+/// [`BufferPool::BUFFER_BYTES`] of memory with arbitrary content. It returns to its pool when dropped.
+#[derive(Debug)]
+pub struct Buffer {
+    bytes: Box<[u8]>,
+    pool: BufferPool,
+}
+
+impl BufferPool {
+    pub const BUFFER_BYTES: usize = 1 << 20;
+
+    pub fn take(&self) -> Buffer {
+        let mut spare = self.0.lock();
+        let recycled = spare.buffers.pop();
+        spare.unused = spare.unused.min(spare.buffers.len());
+        drop(spare);
+        Buffer { bytes: recycled.unwrap_or_else(|| vec![0; Self::BUFFER_BYTES].into()), pool: self.clone() }
+    }
+
+    /// Frees the buffers that were not needed since the last call.
+    pub fn trim(&self) {
+        let mut spare = self.0.lock();
+        let unused = spare.unused;
+        spare.buffers.drain(..unused);
+        spare.unused = spare.buffers.len();
+    }
+}
+
+impl Buffer {
+    /// Shares the first `len` bytes. A small part is copied, so that it does not pin the whole buffer.
+    pub fn freeze(self, len: usize) -> Bytes {
+        if len < BufferPool::BUFFER_BYTES / 8 * 7 {
+            Bytes::copy_from_slice(&self[..len])
+        } else {
+            Bytes::from_owner(self).slice(..len)
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.pool.0.lock().buffers.push(std::mem::take(&mut self.bytes));
+    }
+}

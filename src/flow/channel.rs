@@ -1,0 +1,93 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::event::{Batch, Marks};
+
+/// A bounded queue between sources and sinks. Any number of threads may call it at once.
+pub trait Channel: Send + Sync {
+    /// Queues `batch`, waiting up to `wait` for room, and says whether it did. An empty channel
+    /// admits any one batch, and a batch with no events needs no room.
+    fn put(&self, batch: &Batch, wait: Duration) -> bool;
+
+    /// Queues, past the bounds if need be, the last batch of a source that is stopping.
+    fn put_last(&self, batch: &Batch);
+
+    /// Hands the oldest batch to a sink, waiting up to `wait` for one.
+    fn take(&self, wait: Duration) -> Take;
+
+    /// A sink has committed these batches. Whatever is taken and never committed is delivered again
+    /// after the next start.
+    fn commit(&self, tickets: &[Ticket]);
+
+    /// The sources have ended. Once the queue is drained, `take` answers [`Take::End`].
+    fn end_input(&self);
+
+    /// The sinks have ended. Puts away what would otherwise be lost.
+    fn close(&self) -> anyhow::Result<()>;
+}
+
+#[derive(Debug)]
+pub enum Take {
+    Batch(Batch, Ticket),
+    Idle,
+    End,
+}
+
+/// Stands for a batch that a sink has taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+/// The batches that sinks have taken and not yet committed.
+///
+/// Sinks that share a channel commit out of order, and a mark counts only once all before it are committed.
+#[derive(Debug, Default)]
+pub struct Outstanding {
+    issued: u64,
+    /// Each batch also holds the marks of the committed batches that directly follow it.
+    taken: BTreeMap<Ticket, (Batch, Marks)>,
+}
+
+impl Outstanding {
+    pub fn issue(&mut self, batch: &Batch) -> Ticket {
+        self.issued += 1;
+        self.taken.insert(Ticket(self.issued), (batch.clone(), batch.marks().clone()));
+        Ticket(self.issued)
+    }
+
+    /// Returns the marks by which the unbroken committed prefix has grown.
+    pub fn commit(&mut self, tickets: &[Ticket]) -> Marks {
+        let mut released = Marks::default();
+        for ticket in tickets {
+            let Some((_, marks)) = self.taken.remove(ticket) else { continue };
+            match self.taken.range_mut(..ticket).next_back() {
+                Some((_, (_, waiting))) => waiting.merge(&marks),
+                None => released.merge(&marks),
+            }
+        }
+        released
+    }
+
+    /// The uncommitted batches, oldest first.
+    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.taken.values().map(|(batch, _)| batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Mark, Position, StreamId};
+
+    #[test]
+    fn a_mark_waits_for_every_batch_before_it() {
+        let stream = StreamId(1);
+        let mut outstanding = Outstanding::default();
+        let [first, second, third] = [10, 20, 30].map(|offset| {
+            outstanding.issue(&Batch::empty().with_mark(Mark { stream, position: Position::at(offset) }))
+        });
+
+        assert_eq!(outstanding.commit(&[third]).get(stream), None);
+        assert_eq!(outstanding.commit(&[first]).get(stream), Some(Position::at(10)));
+        assert_eq!(outstanding.commit(&[second]).get(stream), Some(Position::at(30)));
+    }
+}

@@ -1,0 +1,21 @@
+use std::fmt::Display;
+
+use serde::de::DeserializeOwned;
+
+/// One component's part of an agent file, as its type reads it.
+///
+/// Every method records what is wrong, with file and line, and goes on, so that all mistakes are
+/// shown at once. A key that no call to [`Keys::read`] has claimed is an error.
+pub trait Keys {
+    /// Reads the keys that the struct `T` has as fields. Types that share options call this once
+    /// for each struct. `None` means that an error has been recorded.
+    fn read<T: DeserializeOwned>(&mut self) -> Option<T>;
+
+    /// Whether the file sets `key`.
+    fn has(&self, key: &str) -> bool;
+
+    /// Refuses the file, pointing at `key`, or at the component if the key is absent.
+    fn error(&mut self, key: &str, message: impl Display);
+
+    fn warn(&mut self, key: &str, message: impl Display);
+}

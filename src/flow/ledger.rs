@@ -1,0 +1,177 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Streams;
+use crate::disk::{Disk, Journal, Recovery, State};
+use crate::event::{Batch, Mark, Marks, Position, StreamId};
+
+/// The agent's table of streams and their floors. Clones share it.
+#[derive(Clone)]
+pub struct Ledger(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub journal: Mutex<Journal<Table>>,
+    /// Never held during a disk call, so that a stage does not wait for the ledger's sync.
+    pub progress: Mutex<Progress>,
+}
+
+/// What the ledger keeps of one stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamRecord {
+    /// The component that reads it, such as `source r2`.
+    pub owner: Arc<str>,
+    pub floor: Position,
+    /// The owner's own description: a file's path and fingerprint, for example.
+    pub detail: Box<RawValue>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Table {
+    pub streams: BTreeMap<StreamId, StreamRecord>,
+    /// What each owner keeps besides its streams.
+    pub notes: BTreeMap<Arc<str>, Box<RawValue>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Edit {
+    Add(StreamId, StreamRecord),
+    Describe(StreamId, Box<RawValue>),
+    Floor(StreamId, Position),
+    Retire(StreamId),
+    Note(Arc<str>, Box<RawValue>),
+    Rename { from: Arc<str>, to: Arc<str> },
+}
+
+impl State for Table {
+    type Change = Vec<Edit>;
+    const FORMAT: &'static str = "shipper ledger";
+    const VERSION: u32 = 1;
+
+    fn apply(&mut self, edits: Vec<Edit>) {
+        for edit in edits {
+            match edit {
+                Edit::Add(id, record) => drop(self.streams.insert(id, record)),
+                Edit::Describe(id, detail) => drop(self.streams.entry(id).and_modify(|record| record.detail = detail)),
+                Edit::Floor(id, floor) => drop(self.streams.entry(id).and_modify(|record| record.floor = floor)),
+                Edit::Retire(id) => drop(self.streams.remove(&id)),
+                Edit::Note(owner, note) => drop(self.notes.insert(owner, note)),
+                Edit::Rename { from, to } => {
+                    let owned = self.streams.values_mut().filter(|record| record.owner == from);
+                    owned.for_each(|record| record.owner = to.clone());
+                    if let Some(note) = self.notes.remove(&from) {
+                        self.notes.insert(to, note);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// What the stages have committed beyond the saved floors.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub stages: Vec<Marks>,
+    /// The stages that each running owner feeds, as indexes into `stages`.
+    pub feeds: BTreeMap<Arc<str>, Vec<usize>>,
+}
+
+impl Progress {
+    /// The lowest mark among the stages of `owner`, if all of them have one.
+    pub fn committed(&self, owner: &str, stream: StreamId) -> Option<Position> {
+        let marks = self.feeds.get(owner)?.iter().map(|&stage| self.stages[stage].get(stream));
+        marks.min_by_key(|mark| mark.map(|position| position.offset))?
+    }
+}
+
+impl Ledger {
+    const NAME: &str = "ledger";
+
+    pub fn open(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<(Self, Recovery)> {
+        let (journal, recovery) = Journal::open(disk, &data_dir.join(Self::NAME))?;
+        Ok((Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default() })), recovery))
+    }
+
+    /// The saved streams of an agent that may be running, or `None` if it has no ledger.
+    pub fn read(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Option<BTreeMap<StreamId, StreamRecord>>> {
+        Ok(Journal::<Table>::read(disk, &data_dir.join(Self::NAME))?.map(|table| table.streams))
+    }
+
+    /// Adds a stage that had committed `marks` before this start. All stages come before any source runs.
+    pub fn stage(&self, marks: Marks) -> Stage {
+        let mut progress = self.0.progress.lock();
+        progress.stages.push(marks);
+        Stage { ledger: self.clone(), index: progress.stages.len() - 1 }
+    }
+
+    /// The streams of `owner`, all of which go to each of `stages`.
+    pub fn streams(&self, owner: &str, stages: &[Stage]) -> Streams {
+        let owner: Arc<str> = owner.into();
+        self.0.progress.lock().feeds.insert(owner.clone(), stages.iter().map(|stage| stage.index).collect());
+        Streams::new(self.clone(), owner)
+    }
+
+    /// Gives the streams and note of a component to its new name.
+    pub fn rename_owner(&self, from: &str, to: &str) -> io::Result<()> {
+        self.0.journal.lock().commit(vec![Edit::Rename { from: from.into(), to: to.into() }])
+    }
+
+    /// Saves the floors that have risen, and lets the stages forget the marks that are no longer needed.
+    pub fn save_floors(&self) -> io::Result<()> {
+        let mut journal = self.0.journal.lock();
+        let progress = self.0.progress.lock();
+        let mut risen = Marks::default();
+        for stream in progress.stages.iter().flat_map(Marks::iter).map(|mark| mark.stream) {
+            if let Some(record) = journal.state().streams.get(&stream)
+                && let Some(position) = progress.committed(&record.owner, stream)
+                && position.offset > record.floor.offset
+            {
+                risen.advance(Mark { stream, position });
+            }
+        }
+        drop(progress);
+        if !risen.is_empty() {
+            journal.commit(risen.iter().map(|mark| Edit::Floor(mark.stream, mark.position)).collect())?;
+        }
+        let streams = &journal.state().streams;
+        for marks in &mut self.0.progress.lock().stages {
+            marks.retain(|mark| {
+                streams.get(&mark.stream).is_some_and(|record| mark.position.offset > record.floor.offset)
+            });
+        }
+        Ok(())
+    }
+}
+
+/// One stage's side of the mark protocol.
+#[derive(Clone)]
+pub struct Stage {
+    ledger: Ledger,
+    index: usize,
+}
+
+impl Stage {
+    /// Whether the stage committed this batch before the last restart, and so must drop it.
+    pub fn has(&self, batch: &Batch) -> bool {
+        let progress = self.ledger.0.progress.lock();
+        batch.is_replayable() && batch.marks().iter().all(|mark| progress.stages[self.index].has_reached(mark))
+    }
+
+    /// The marks to store with a commit that adds batches marked `added`.
+    pub fn marks_with(&self, added: &Marks) -> Marks {
+        let mut marks = self.ledger.0.progress.lock().stages[self.index].clone();
+        marks.merge(added);
+        marks
+    }
+
+    /// The stage has durably committed everything up to `marks`.
+    pub fn advance(&self, marks: &Marks) {
+        self.ledger.0.progress.lock().stages[self.index].merge(marks);
+    }
+}

@@ -1,0 +1,44 @@
+use std::time::Duration;
+
+use crate::event::{Batch, Marks};
+
+/// Delivers batches. One runner drives every sink, on a thread of its own, and does all retrying.
+///
+/// The runner keeps each batch until it is committed. After any error it waits, calls
+/// [`Sink::recover`], and writes the uncommitted batches again.
+pub trait Sink: Send {
+    /// The marks of the last commit before this start. The runner drops the batches that they cover.
+    fn committed_marks(&self) -> Marks;
+
+    /// Takes back all that was written since the last commit. Also called before the first write.
+    fn recover(&mut self) -> anyhow::Result<()>;
+
+    /// Accepts a batch, which need not be durable or even visible yet.
+    fn write(&mut self, batch: &Batch) -> anyhow::Result<()>;
+
+    /// Nothing more is waiting: a good moment to make what was written visible.
+    fn flush(&mut self) -> anyhow::Result<()>;
+
+    /// Makes all that was written durable, in one atomic step with `marks`, which replace the
+    /// earlier ones. An error means that nothing was committed.
+    fn commit(&mut self, marks: &Marks) -> anyhow::Result<()>;
+
+    /// Does what is due, such as rolling and publishing, and says how to go on. Called between
+    /// any two of the other calls, so it has to be cheap when nothing is due.
+    fn maintain(&mut self) -> anyhow::Result<Pace>;
+
+    /// Everything is committed and nothing more will come: publishes all. It may wait for a remote
+    /// system, but only until the stop's deadline. On success nothing is left to deliver.
+    fn close(&mut self) -> anyhow::Result<()>;
+}
+
+/// How a sink wants to be driven for now.
+#[derive(Clone, Debug)]
+pub struct Pace {
+    /// The longest time that a written batch may wait for its commit.
+    pub commit_within: Duration,
+    /// Call [`Sink::maintain`] again after this long, even if nothing arrives.
+    pub wake_after: Duration,
+    /// Why the sink can take nothing at present. The runner commits what it holds and waits.
+    pub paused: Option<String>,
+}

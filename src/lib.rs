@@ -1,0 +1,11 @@
+//! The engine of the `shipper` binary. It is a library so that tests can put a faulty disk under
+//! it; the command line and the agent file are the only stable interfaces.
+
+pub mod channel;
+pub mod disk;
+pub mod event;
+pub mod flow;
+pub mod sink;
+pub mod source;
+pub mod telemetry;
+pub mod units;

@@ -1,0 +1,5 @@
+//! Counters and the agent's own log.
+
+mod meter;
+
+pub use meter::{Incident, Meter, Reading};

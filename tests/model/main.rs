@@ -1,0 +1,6 @@
+//! Seeded tests that put a faulty disk under the library and compare the outcome with a model.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod journal;
