@@ -5,6 +5,7 @@ pub mod channel;
 pub mod disk;
 pub mod event;
 pub mod flow;
+pub mod records;
 pub mod sink;
 pub mod source;
 pub mod telemetry;
