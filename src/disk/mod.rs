@@ -73,10 +73,14 @@ pub trait File: Send + Sync {
 impl dyn Disk {
     /// Creates a folder and its missing parents, durably.
     pub fn create_dirs(&self, path: &Path, mode: u32) -> io::Result<()> {
-        if self.length(path)?.is_some() {
-            return Ok(());
-        }
         let parent = parent_of(path);
+        if self.length(path)?.is_some() {
+            // Whoever made it may have died before syncing its name. A parent that we cannot read is not of our making.
+            return self.sync_dir(parent).or_else(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+                _ => Err(error),
+            });
+        }
         self.create_dirs(parent, mode)?;
         match self.create_dir(path, mode) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
@@ -112,7 +116,10 @@ impl dyn Disk {
 
 /// The folder that holds `path`.
 pub fn parent_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    match path.parent() {
+        Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
+        parent => parent.unwrap_or(path),
+    }
 }
 
 /// Turns "no such file" into `None`.

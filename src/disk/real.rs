@@ -79,7 +79,11 @@ impl Disk for RealDisk {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        explain(fs::File::open(path).and_then(|folder| folder.sync_all()), "sync the folder", path)
+        match fs::File::open(path).and_then(|folder| folder.sync_all()) {
+            // Some network and read-only file systems have no such call.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+            synced => explain(synced, "sync the folder", path),
+        }
     }
 
     fn length(&self, path: &Path) -> io::Result<Option<u64>> {

@@ -2,15 +2,20 @@
 
 mod batch;
 mod builder;
+mod clock;
 mod headers;
+pub mod host;
 mod mark;
 mod pool;
+mod template;
 
 pub use batch::{Batch, Event};
 pub use builder::BatchBuilder;
+pub use clock::{Clock, Round, Zone};
 pub use headers::Headers;
 pub use mark::{Mark, Marks, Position, StreamId};
 pub use pool::{Buffer, BufferPool};
+pub use template::{Template, as_file_name};
 
 /// The wall clock, in the unit of every event time: milliseconds since the epoch.
 pub fn now_ms() -> i64 {
