@@ -6,6 +6,7 @@ pub mod disk;
 pub mod event;
 pub mod flow;
 pub mod records;
+pub mod rolling;
 pub mod sink;
 pub mod source;
 pub mod telemetry;

@@ -26,6 +26,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Disk, File, PRIVATE_FILE, if_found};
+use crate::telemetry::{Incident, Meter};
 
 const HEADER_BYTES: usize = 16;
 const MIN_CAPACITY: usize = 64 << 10;
@@ -48,6 +49,21 @@ pub enum Recovery {
     Repaired,
     /// Neither copy was readable. They were renamed to `*.damaged`, and the state is empty.
     Lost,
+}
+
+impl Recovery {
+    /// Tells the operator if the journal `path` was damaged.
+    pub fn report(self, path: &Path, meter: &Meter) {
+        const DAMAGED: Incident = Incident::warning("state_files_damaged");
+        let outcome = match self {
+            Self::New | Self::Whole => return,
+            Self::Repaired => "one copy was damaged or missing and has been restored from the other",
+            Self::Lost => {
+                "both copies are damaged and were kept as *.damaged; starting afresh, so lines may be repeated"
+            }
+        };
+        meter.report(DAMAGED, 1, format!("the state in {}.0 and .1: {outcome}", path.display()));
+    }
 }
 
 pub struct Journal<S> {

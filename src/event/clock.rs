@@ -156,11 +156,22 @@ impl Clock {
         }
         let (zone, time) = (&self.zone.0, instant(time_ms));
         let offset_ms = i64::from(zone.to_offset(time).seconds()) * SECOND_MS;
-        let local = slot(time_ms + offset_ms, self.round.step_ms.max(grain_ms));
-        let last_change = zone.preceding(instant(time_ms + 1)).next().map(|change| change.timestamp().as_millisecond());
-        let next_change = zone.following(time).next().map(|change| change.timestamp().as_millisecond());
-        (local.start - offset_ms).max(last_change.unwrap_or(i64::MIN))
-            ..(local.end - offset_ms).min(next_change.unwrap_or(i64::MAX))
+        let slot_of = |time_ms: i64, step_ms| {
+            let local = slot(time_ms + offset_ms, step_ms);
+            local.start - offset_ms..local.end - offset_ms
+        };
+        let Range { mut start, mut end } = slot_of(time_ms, self.round.step_ms.max(grain_ms));
+        if let Some(change) = zone.following(time).next() {
+            end = end.min(change.timestamp().as_millisecond());
+        }
+        if let Some(change) = zone.preceding(instant(time_ms + 1)).next() {
+            // For the rest of the slot in which the clocks changed, rounding leads back across the change.
+            let change_ms = change.timestamp().as_millisecond();
+            let settled_ms = slot_of(change_ms, self.round.step_ms).end;
+            (start, end) =
+                if time_ms < settled_ms { (change_ms, settled_ms.min(end)) } else { (start.max(settled_ms), end) };
+        }
+        start..end
     }
 }
 

@@ -140,6 +140,11 @@ impl fmt::Display for Template {
 }
 
 impl Template {
+    /// `text` as it stands, percent signs too.
+    pub fn literal(text: &str) -> Self {
+        Self { text: text.replace('%', "%%"), parts: vec![Part::Text(text.to_owned())] }
+    }
+
     /// This path, a slash, and `name`.
     pub fn join(&self, name: &Template) -> Self {
         let parts = [&self.parts[..], &[Part::Text("/".into())], &name.parts[..]].concat();

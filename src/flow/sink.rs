@@ -28,14 +28,15 @@ pub trait Sink: Send {
     fn maintain(&mut self) -> anyhow::Result<Pace>;
 
     /// Everything is committed and nothing more will come: publishes all. It may wait for a remote
-    /// system, but only until the stop's deadline. On success nothing is left to deliver.
+    /// system, but only until the stop's deadline; the error then says what stays, and where.
     fn close(&mut self) -> anyhow::Result<()>;
 }
 
 /// How a sink wants to be driven for now.
 #[derive(Clone, Debug)]
 pub struct Pace {
-    /// The longest time that a written batch may wait for its commit.
+    /// The longest time that a written batch may wait for its commit. Zero asks for a commit now,
+    /// even with no batch written, as after a roll.
     pub commit_within: Duration,
     /// Call [`Sink::maintain`] again after this long, even if nothing arrives.
     pub wake_after: Duration,

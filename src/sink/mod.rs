@@ -1,26 +1,37 @@
 //! The sink types, one module each.
 
+mod file;
+
 use crate::flow::{Context, Keys, Sink};
 
 /// The options of one sink.
 #[derive(Clone, Debug)]
-pub enum SinkOptions {}
+pub enum SinkOptions {
+    File(file::Options),
+}
 
 impl SinkOptions {
-    pub const TYPES: &[&str] = &[];
+    pub const TYPES: &[&str] = &["file"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
-    pub fn read(_kind: &str, _keys: &mut impl Keys) -> Option<Self> {
-        None
+    pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
+        match kind {
+            "file" => file::Options::read(keys).map(Self::File),
+            _ => None,
+        }
     }
 
     /// The globs of the local files that the sink writes, in-use names included.
     pub fn local_outputs(&self) -> Vec<String> {
-        match *self {}
+        match self {
+            Self::File(options) => options.local_outputs(),
+        }
     }
 
     /// Loads the sink's state. The destination need not be reachable.
-    pub fn open(&self, _context: Context) -> anyhow::Result<Box<dyn Sink>> {
-        match *self {}
+    pub fn open(&self, context: Context) -> anyhow::Result<Box<dyn Sink>> {
+        Ok(match self {
+            Self::File(options) => Box::new(file::FileSink::open(options, context)?),
+        })
     }
 }

@@ -1,0 +1,104 @@
+//! Which folder and name an event belongs under.
+
+use std::ops::Range;
+
+use crate::event::{Clock, Event, Template};
+
+/// The most that local file systems and HDFS allow in a name.
+const MAX_FOLDER_BYTES: usize = 255;
+/// Leaves room in a file's name for all that follows the prefix.
+const MAX_PREFIX_BYTES: usize = 100;
+
+/// `path` and `file_prefix`, ready to be expanded.
+pub(super) struct Buckets {
+    template: Template,
+    clock: Clock,
+}
+
+/// The events that share a folder and a file prefix.
+#[derive(Clone)]
+pub(super) struct Bucket {
+    /// The folder, a slash and the prefix.
+    pub stem: String,
+    /// Times that lead here; `None` if the time plays no part.
+    times: Option<Range<i64>>,
+    headers: Vec<(String, Option<String>)>,
+}
+
+impl Buckets {
+    pub fn new(template: Template, clock: Clock) -> Self {
+        Self { template, clock }
+    }
+
+    pub fn of(&self, event: &Event) -> Bucket {
+        let headers = self.template.header_names().map(|name| (name.to_owned(), event.header(name).map(str::to_owned)));
+        self.at(event.time_ms, headers.collect())
+    }
+
+    fn at(&self, time_ms: i64, headers: Vec<(String, Option<String>)>) -> Bucket {
+        let value_of = |wanted: &str| headers.iter().find(|(name, _)| name == wanted)?.1.as_deref();
+        let rendered = self.template.render(&self.clock, time_ms, value_of);
+        let (folder, prefix) = rendered.rsplit_once('/').unwrap_or_default();
+        let mut stem = String::with_capacity(rendered.len());
+        for (index, name) in folder.split('/').enumerate() {
+            // Only the first may be empty, as the root.
+            if index == 0 || !name.is_empty() {
+                push_shortened(&mut stem, name, MAX_FOLDER_BYTES);
+                stem.push('/');
+            }
+        }
+        push_shortened(&mut stem, prefix, MAX_PREFIX_BYTES);
+        Bucket { stem, times: self.template.span(&self.clock, time_ms), headers }
+    }
+
+    /// When the bucket's time is over, as far as can be told at `now_ms`. A name that outlasts its
+    /// span, such as a month or an hour that daylight saving repeats, is given the later end.
+    pub fn end_of(&self, bucket: &mut Bucket, now_ms: i64) -> Option<i64> {
+        if bucket.times.as_ref()?.end <= now_ms {
+            let current = self.at(now_ms, bucket.headers.clone());
+            if current.stem == bucket.stem {
+                *bucket = current;
+            }
+        }
+        bucket.times.as_ref().map(|times| times.end)
+    }
+}
+
+impl Bucket {
+    /// Whether `event` surely belongs here. It is cheap, since it is asked of each event.
+    pub fn holds(&self, event: &Event) -> bool {
+        self.times.as_ref().is_none_or(|times| times.contains(&event.time_ms))
+            && self.headers.iter().all(|(name, value)| event.header(name) == value.as_deref())
+    }
+}
+
+/// A name that is too long ends in a hash, so that different names stay different.
+fn push_shortened(stem: &mut String, name: &str, max_bytes: usize) {
+    if name.len() <= max_bytes {
+        return stem.push_str(name);
+    }
+    let hash = format!("~{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_bytes()));
+    stem.push_str(&name[..name.floor_char_boundary(max_bytes - hash.len())]);
+    stem.push_str(&hash);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Round;
+
+    fn ms(time: &str) -> i64 {
+        time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
+    }
+
+    #[test]
+    fn an_hour_that_daylight_saving_repeats_ends_after_its_second_pass() {
+        let clock = Clock { zone: "America/New_York".parse().unwrap(), round: Round::default() };
+        let buckets = Buckets::new("/logs/%Y%m%d//%H/x".parse().unwrap(), clock);
+        let mut bucket = buckets.at(ms("2024-11-03T05:30:00Z"), Vec::new());
+
+        assert_eq!(bucket.stem, "/logs/20241103/01/x");
+        assert_eq!(buckets.end_of(&mut bucket, ms("2024-11-03T06:00:01Z")), Some(ms("2024-11-03T07:00:00Z")));
+        assert_eq!(buckets.end_of(&mut bucket, ms("2024-11-03T07:00:01Z")), Some(ms("2024-11-03T07:00:00Z")));
+    }
+}

@@ -1,0 +1,188 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use crate::disk::{Disk, Journal, Recovery, State};
+use crate::event::{Marks, now_ms, random_id};
+
+/// A sink's unpublished files and its marks. Clones share it, and every change is a durable commit.
+#[derive(Clone)]
+pub struct Catalog(Arc<Mutex<Journal<Contents>>>);
+
+/// Later files have greater ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId(pub(super) u64);
+
+/// A file that has not been published yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRecord {
+    /// Where its bytes are now.
+    pub local: PathBuf,
+    /// The folder at the destination, with no slash at the end.
+    pub folder: String,
+    /// Its final name is `name_start`, `number` and `name_end`.
+    pub name_start: String,
+    pub number: u64,
+    pub name_end: String,
+    /// The committed bytes of `local`. They never change, and end with a whole line or member.
+    pub length: u64,
+    /// It has rolled, so `length` is final.
+    pub closed: bool,
+    /// Its path at the destination until it is published, recorded before anything is created there.
+    pub in_use: Option<String>,
+    /// Earlier in-use paths that may still have to be deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abandoned: Vec<String>,
+    /// `in_use` was complete, and may have been renamed to the final name.
+    pub ready: bool,
+}
+
+impl FileRecord {
+    fn final_name(&self) -> String {
+        format!("{}{}{}", self.name_start, self.number, self.name_end)
+    }
+
+    pub fn final_path(&self) -> String {
+        format!("{}/{}", self.folder, self.final_name())
+    }
+
+    /// An in-use path that nobody has used or will use.
+    pub fn new_in_use_path(&self, options: &Options) -> String {
+        let Options { in_use_prefix, in_use_suffix, .. } = options;
+        format!("{}/{in_use_prefix}{}.{:016x}{in_use_suffix}", self.folder, self.final_name(), random_id())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    /// Part of every final name, so that hosts with one name still choose different ones.
+    writer: u32,
+    last_number: u64,
+    marks: Marks,
+    files: BTreeMap<FileId, FileRecord>,
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        Self { writer: random_id() as u32, last_number: 0, marks: Marks::default(), files: BTreeMap::new() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Edit {
+    Put(FileId, FileRecord),
+    Grow(FileId, u64),
+    Close(FileId, u64),
+    Forget(FileId),
+    Marks(Marks),
+}
+
+impl State for Contents {
+    type Change = Vec<Edit>;
+    const FORMAT: &'static str = "shipper rolling files";
+    const VERSION: u32 = 1;
+
+    fn apply(&mut self, edits: Vec<Edit>) {
+        for edit in edits {
+            match edit {
+                Edit::Put(id, record) => {
+                    self.last_number = self.last_number.max(record.number);
+                    self.files.insert(id, record);
+                }
+                Edit::Grow(id, length) => drop(self.files.entry(id).and_modify(|file| file.length = length)),
+                Edit::Close(id, length) => drop(self.files.entry(id).and_modify(|file| {
+                    (file.length, file.closed) = (length, true);
+                    // A file that is written in place is complete as soon as it is closed.
+                    file.ready = file.in_use.as_deref().map(Path::new) == Some(&file.local);
+                })),
+                Edit::Forget(id) => drop(self.files.remove(&id)),
+                Edit::Marks(marks) => self.marks = marks,
+            }
+        }
+    }
+}
+
+impl Contents {
+    /// The clock's milliseconds, but always more than before, so that names sort in the order written.
+    fn next_number(&self) -> u64 {
+        (self.last_number + 1).max(now_ms().max(0) as u64)
+    }
+}
+
+impl Catalog {
+    pub(super) fn open(disk: &(dyn Disk + 'static), path: &Path) -> io::Result<(Self, Recovery)> {
+        let (journal, recovery) = Journal::open(disk, path)?;
+        Ok((Self(Arc::new(Mutex::new(journal))), recovery))
+    }
+
+    /// The files in the catalog at `path`, changing nothing.
+    pub(super) fn read(disk: &(dyn Disk + 'static), path: &Path) -> io::Result<Vec<FileRecord>> {
+        Ok(Journal::<Contents>::read(disk, path)?
+            .into_iter()
+            .flat_map(|contents| contents.files.into_values())
+            .collect())
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.0.lock().state().marks.clone()
+    }
+
+    /// Looks at all files, oldest first, without copying them. Commits wait meanwhile.
+    pub fn with_files<T>(&self, look: impl FnOnce(&BTreeMap<FileId, FileRecord>) -> T) -> T {
+        look(&self.0.lock().state().files)
+    }
+
+    pub(super) fn closed_bytes(&self) -> u64 {
+        self.with_files(|files| files.values().filter(|file| file.closed).map(|file| file.length).sum())
+    }
+
+    pub fn get(&self, id: FileId) -> Option<FileRecord> {
+        self.with_files(|files| files.get(&id).cloned())
+    }
+
+    /// Changes one file's record, if it is still there.
+    pub fn update(&self, id: FileId, change: impl FnOnce(&mut FileRecord)) -> io::Result<()> {
+        self.update_with(id, |record, _| change(record))
+    }
+
+    /// Gives a file another final name, because someone else has taken its own.
+    pub(super) fn renumber(&self, id: FileId) -> io::Result<()> {
+        self.update_with(id, |record, contents| record.number = contents.next_number())
+    }
+
+    fn update_with(&self, id: FileId, change: impl FnOnce(&mut FileRecord, &Contents)) -> io::Result<()> {
+        let mut journal = self.0.lock();
+        let Some(mut record) = journal.state().files.get(&id).cloned() else { return Ok(()) };
+        change(&mut record, journal.state());
+        journal.commit(vec![Edit::Put(id, record)])
+    }
+
+    /// Drops the records of files of which nothing is left to publish or delete.
+    pub fn forget(&self, ids: &[FileId]) -> io::Result<()> {
+        self.commit(ids.iter().copied().map(Edit::Forget).collect())
+    }
+
+    /// Records a new file, which `describe` makes from its number and the writer's id.
+    pub(super) fn add(&self, describe: impl FnOnce(u64, u32) -> FileRecord) -> io::Result<(FileId, FileRecord)> {
+        let mut journal = self.0.lock();
+        let record = describe(journal.state().next_number(), journal.state().writer);
+        let id = FileId(record.number);
+        journal.commit(vec![Edit::Put(id, record.clone())])?;
+        Ok((id, record))
+    }
+
+    pub(super) fn commit(&self, edits: Vec<Edit>) -> io::Result<()> {
+        if edits.is_empty() { Ok(()) } else { self.0.lock().commit(edits) }
+    }
+
+    /// Makes sure that a commit that failed cannot come back after a crash. Call it before acting on a record.
+    pub fn settle(&self) -> io::Result<()> {
+        self.0.lock().settle()
+    }
+}

@@ -1,0 +1,104 @@
+use serde::Deserialize;
+
+use super::codec::Compression;
+use crate::event::{Clock, Round, Template, Zone};
+use crate::flow::Keys;
+use crate::units::{Mode, Period, Size};
+
+/// With the longest prefix, host name and numbers, this keeps an in-use name within 255 bytes.
+const MAX_AFFIX_BYTES: usize = 64;
+const MAX_OPEN_FILES: usize = 100_000;
+
+/// The keys that the `file` and `hdfs` sinks share, but for `path`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// The start of each file's name. It takes the same escapes as `path`.
+    pub file_prefix: Template,
+    /// The end of each file's name. The extension of the compression is added if it is missing.
+    pub file_suffix: String,
+    pub in_use_prefix: String,
+    pub in_use_suffix: String,
+    /// The permissions of published files. The default is 0640 for local ones.
+    pub file_mode: Option<Mode>,
+    pub time_zone: Zone,
+    pub round: Round,
+    /// A file rolls this long after it was opened.
+    pub roll_interval: Period,
+    /// A file rolls before its text, uncompressed, would pass this size.
+    pub roll_size: Size,
+    /// A file rolls when it holds this many events.
+    pub roll_count: u64,
+    /// A file rolls after this long without an event.
+    pub idle_timeout: Period,
+    /// At this many open files, the largest rolls early.
+    pub max_open_files: usize,
+    pub compression: Compression,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            file_prefix: "events".parse().expect("plain text is a template"),
+            file_suffix: String::new(),
+            in_use_prefix: ".".into(),
+            in_use_suffix: ".tmp".into(),
+            file_mode: None,
+            time_zone: Zone::default(),
+            round: Round::default(),
+            roll_interval: Period::seconds(600),
+            roll_size: Size::mib(128),
+            roll_count: 0,
+            idle_timeout: Period::seconds(0),
+            max_open_files: 256,
+            compression: Compression::None,
+        }
+    }
+}
+
+impl Options {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let options: Self = keys.read()?;
+        let affixes = [
+            ("file_suffix", &options.file_suffix),
+            ("in_use_prefix", &options.in_use_prefix),
+            ("in_use_suffix", &options.in_use_suffix),
+        ];
+        for (key, affix) in affixes {
+            if affix.contains(|c: char| c.is_control() || c == '/' || c == '%') {
+                keys.error(key, format!("{key} is plain text with no / or %; escapes work in path and file_prefix"));
+            }
+        }
+        if affixes.iter().map(|(_, affix)| affix.len()).sum::<usize>() > MAX_AFFIX_BYTES {
+            let (longest, _) = affixes.into_iter().max_by_key(|(_, affix)| affix.len())?;
+            let all = "file_suffix, in_use_prefix and in_use_suffix";
+            keys.error(longest, format!("{all} may have {MAX_AFFIX_BYTES} bytes together"));
+        }
+        if !(1..=MAX_OPEN_FILES).contains(&options.max_open_files) {
+            keys.error("max_open_files", format!("max_open_files must be from 1 to {MAX_OPEN_FILES}"));
+        }
+        Some(options)
+    }
+
+    pub fn clock(&self) -> Clock {
+        Clock { zone: self.time_zone.clone(), round: self.round }
+    }
+
+    /// `file_suffix` and the extension by which Hadoop knows the compression.
+    pub(super) fn ending(&self) -> String {
+        let extension = self.compression.extension();
+        format!("{}{extension}", self.file_suffix.strip_suffix(extension).unwrap_or(&self.file_suffix))
+    }
+
+    /// Globs for the published and the in-use files under `path`.
+    pub fn globs(&self, path: &Template) -> Vec<String> {
+        let stem = path.join(&self.file_prefix).glob();
+        let (folder, prefix) = stem.rsplit_once('/').unwrap_or_default();
+        let [ending, in_use_prefix, in_use_suffix] =
+            [&self.ending(), &self.in_use_prefix, &self.in_use_suffix].map(|text| globset::escape(text));
+        vec![
+            format!("{folder}/{prefix}?*{ending}"),
+            format!("{folder}/{in_use_prefix}{prefix}?*{ending}.?*{in_use_suffix}"),
+        ]
+    }
+}

@@ -1,0 +1,145 @@
+//! The `file` sink: rolling files, published in place.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Context as _;
+use serde::Deserialize;
+
+use crate::disk::{Disk, if_found};
+use crate::event::{Batch, Marks, Template};
+use crate::flow::{Context, Keys, Pace, Sink};
+use crate::rolling::{self, Engine, Outcome, Placement, Store};
+use crate::telemetry::Incident;
+
+const VANISHED: Incident = Incident::warning("files_vanished");
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    path: Template,
+    rolling: rolling::Options,
+}
+
+#[derive(Deserialize)]
+struct Own {
+    /// The folder of the files, with escapes.
+    path: Template,
+}
+
+impl Options {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let (own, rolling) = (keys.read::<Own>(), rolling::Options::read(keys));
+        let path = own?.path;
+        let text = path.to_string();
+        if text.trim().is_empty() {
+            keys.error("path", "path is empty; name the folder that the files go to");
+        } else if text.contains("://") {
+            keys.error(
+                "path",
+                "a file sink takes a local path, such as /data/logs/%Y%m%d; for HDFS, set type = \"hdfs\"",
+            );
+        } else if text.starts_with('~') {
+            keys.error("path", "~ has no meaning outside a shell; write ${env:HOME}");
+        }
+        Some(Self { path, rolling: rolling? })
+    }
+
+    pub fn local_outputs(&self) -> Vec<String> {
+        self.rolling.globs(&self.path)
+    }
+}
+
+pub struct FileSink {
+    engine: Engine,
+    context: Context,
+    may_have_closed_files: bool,
+}
+
+impl FileSink {
+    pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
+        // The catalog keeps absolute paths, since the next start may have another working directory.
+        let mut path = options.path.clone();
+        if !path.fixed_start().starts_with('/') {
+            let here = std::env::current_dir().context("cannot find the working directory")?;
+            path = Template::literal(here.to_str().context("the working directory's name is not UTF-8")?).join(&path);
+        }
+        let engine = Engine::open(&path, &options.rolling, Placement::InPlace, context.clone())?;
+        Ok(Self { engine, context, may_have_closed_files: true })
+    }
+
+    fn publish_closed_files(&mut self) -> anyhow::Result<()> {
+        let (catalog, disk, meter) = (self.engine.catalog(), &*self.context.disk, &self.context.meter);
+        let closed: Vec<_> = catalog.with_files(|files| {
+            files.iter().filter(|(_, file)| file.closed).map(|(&id, file)| (id, file.clone())).collect()
+        });
+        for (id, file) in &closed {
+            match rolling::publish(catalog, *id, &Local(disk))? {
+                Outcome::Published(path) => tracing::info!("{meter}: published {path}"),
+                Outcome::WrongLength(found) => rolling::set_aside(file, Some(found), &self.context)?,
+                Outcome::Vanished => {
+                    let path = file.final_path();
+                    meter.report(
+                        VANISHED,
+                        1,
+                        format!("{path} was moved or deleted before its publishing was confirmed"),
+                    );
+                }
+            }
+            meter.step();
+        }
+        for folder in closed.iter().map(|(_, file)| format!("{}/", file.folder)).collect::<BTreeSet<_>>() {
+            if_found(disk.sync_dir(Path::new(&folder)))?;
+        }
+        catalog.forget(&closed.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+        self.may_have_closed_files = false;
+        Ok(())
+    }
+}
+
+struct Local<'a>(&'a dyn Disk);
+
+impl Store for Local<'_> {
+    fn length(&self, path: &str) -> anyhow::Result<Option<u64>> {
+        Ok(self.0.length(Path::new(path))?)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> anyhow::Result<()> {
+        Ok(self.0.rename(Path::new(from), Path::new(to))?)
+    }
+}
+
+impl Sink for FileSink {
+    fn committed_marks(&self) -> Marks {
+        self.engine.catalog().marks()
+    }
+
+    fn recover(&mut self) -> anyhow::Result<()> {
+        self.may_have_closed_files = true;
+        Ok(self.engine.recover()?)
+    }
+
+    fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        Ok(self.engine.write(batch)?)
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(self.engine.flush()?)
+    }
+
+    fn commit(&mut self, marks: &Marks) -> anyhow::Result<()> {
+        self.may_have_closed_files = true;
+        Ok(self.engine.commit(marks)?)
+    }
+
+    fn maintain(&mut self) -> anyhow::Result<Pace> {
+        if self.may_have_closed_files {
+            self.publish_closed_files()?;
+        }
+        Ok(self.engine.maintain()?)
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        self.engine.close()?;
+        self.publish_closed_files()
+    }
+}
