@@ -1,7 +1,10 @@
 //! The engine of the `shipper` binary. It is a library so that tests can put a faulty disk under
 //! it; the command line and the agent file are the only stable interfaces.
 
+pub mod agent;
 pub mod channel;
+pub mod cli;
+pub mod config;
 pub mod disk;
 pub mod event;
 pub mod flow;

@@ -1,0 +1,85 @@
+//! From the command line to an agent's settings, configuration and data folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::{Failure, logging, output};
+use crate::agent::data_dir::{DataDir, Roots};
+use crate::config::{self, AgentConfig, Choice, Settings};
+
+/// The arguments of a subcommand that looks at an agent's state. Use with `#[command(flatten)]`.
+#[derive(clap::Args)]
+pub struct StateArgs {
+    /// The agent; may be left out when there is only one
+    #[arg(short, long)]
+    name: Option<String>,
+    /// The agent's file, from which its data folder follows
+    #[arg(short = 'f', long, value_name = "FILE")]
+    conf_file: Option<PathBuf>,
+    /// The folder that holds shipper.toml
+    #[arg(short, long, value_name = "DIR")]
+    conf: Option<PathBuf>,
+    /// The agent's data folder
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl StateArgs {
+    /// The data folder, in which an agent has run. [`DataDir`] tells or takes its lock.
+    pub fn find(&self) -> Result<PathBuf, Failure> {
+        self.search().map_err(Failure::Refused)
+    }
+
+    fn search(&self) -> Result<PathBuf> {
+        let name = self.name.as_deref();
+        let conf_file = self.conf_file.as_deref().filter(|_| self.data_dir.is_none());
+        let (settings, agents) = load(self.conf.as_deref(), conf_file, name.map_or(Choice::Only, Choice::Named))?;
+        let roots = Roots::new(&settings);
+        let path = match (&self.data_dir, conf_file.zip(agents.first())) {
+            (Some(path), _) => path.clone(),
+            (None, Some((conf_file, config))) => roots.folder_for(config, conf_file)?,
+            (None, None) => return only_folder(&roots, name),
+        };
+        match DataDir::agent_of(&path)? {
+            None => {
+                bail!("no agent has run with the data folder {}; name the right one with --data-dir", path.display())
+            }
+            Some(agent) if name.is_some_and(|name| name != agent) => {
+                bail!("the data folder {} belongs to agent {agent}", path.display())
+            }
+            Some(_) => Ok(path),
+        }
+    }
+}
+
+fn only_folder(roots: &Roots, name: Option<&str>) -> Result<PathBuf> {
+    let mut folders = roots.agents();
+    folders.retain(|(_, agent)| name.is_none_or(|name| name == agent));
+    let list: Vec<_> = folders.iter().map(|(path, _)| path.to_string_lossy()).collect();
+    ensure!(list.len() <= 1, "several data folders fit; choose with --conf-file or --data-dir: {}", list.join(", "));
+    let whose = name.map_or("any agent".into(), |name| format!("agent {name}"));
+    let missing =
+        || anyhow!("found no state of {whose} in the default places; say where it is with --conf-file or --data-dir");
+    folders.pop().map(|(path, _)| path).ok_or_else(missing)
+}
+
+/// Reads the settings and the agent file, shows all that is wrong with both, and sets the log level.
+pub(super) fn load(
+    conf: Option<&Path>,
+    conf_file: Option<&Path>,
+    choice: Choice,
+) -> Result<(Settings, Vec<AgentConfig>)> {
+    let (settings, in_settings) = conf.map(Settings::load).unzip();
+    let (agents, in_agents) = conf_file.map(|path| config::load(path, choice)).unzip();
+    let findings = [in_settings, in_agents];
+    findings.iter().flatten().for_each(output::show_findings);
+    match findings.iter().flatten().map(|findings| findings.errors()).sum() {
+        0 => {}
+        1 => bail!("the configuration has 1 mistake"),
+        errors => bail!("the configuration has {errors} mistakes"),
+    }
+    let settings = settings.unwrap_or_default();
+    logging::set_level(settings.log_level);
+    Ok((settings, agents.unwrap_or_default()))
+}

@@ -1,0 +1,70 @@
+//! The command line. A subcommand is one file, with `Args` and `run`, and one line in the list below.
+
+pub mod locate;
+mod logging;
+mod output;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+macro_rules! subcommands {
+    ($($variant:ident($module:ident),)*) => {
+        /// Ships each log line exactly once, from files and commands into files, HDFS or a segmented log
+        #[derive(Parser)]
+        #[command(name = "shipper", version, after_help = EXIT_CODES)]
+        enum Command {
+            $($variant($module::Args),)*
+        }
+
+        impl Command {
+            fn run(self) -> Outcome {
+                match self {
+                    $(Self::$variant(args) => $module::run(args),)*
+                }
+            }
+        }
+    };
+}
+
+mod check;
+
+subcommands! {
+    Check(check),
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 done, 1 failed while running or lost something, 2 bad command line or configuration.";
+
+/// How a subcommand ends. `Ok(ExitCode::FAILURE)` is for a failure that its output has explained.
+type Outcome = Result<ExitCode, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// Exit code 2: the command line or the configuration is wrong, and nothing has started.
+    Refused(anyhow::Error),
+    /// Exit code 1: the work began and failed. `?` on an I/O error gives this.
+    Failed(anyhow::Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    logging::start();
+    let (error, code) = match command.run() {
+        Ok(code) => return code,
+        Err(Failure::Failed(error)) if error.downcast_ref().is_some_and(output::is_closed_pipe) => {
+            return ExitCode::SUCCESS;
+        }
+        Err(Failure::Failed(error)) => (error, 1),
+        Err(Failure::Refused(error)) => (error, 2),
+    };
+    output::show_error(&error);
+    ExitCode::from(code)
+}

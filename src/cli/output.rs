@@ -1,0 +1,41 @@
+//! Writing to streams that may be closed. `println!` would panic there.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use crate::config::Findings;
+use crate::telemetry::printable;
+
+/// Writes to standard output. A reader that has left, as `head` does, changes no exit code.
+pub fn print(text: impl Display) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    write!(stdout, "{text}").and_then(|()| stdout.flush()).or_else(|error| match is_closed_pipe(&error) {
+        true => Ok(()),
+        false => Err(io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))),
+    })
+}
+
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Whether standard error may be coloured.
+pub fn has_colour() -> bool {
+    io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub fn show_findings(findings: &Findings) {
+    tell(&findings.render(has_colour()));
+}
+
+pub fn show_error(error: &anyhow::Error) {
+    let label = if has_colour() { "\x1b[1;91merror\x1b[0m" } else { "error" };
+    tell(&format!("{label}: {}\n", printable(&format!("{error:#}"))));
+}
+
+/// If standard error is gone, there is nowhere left to say so.
+fn tell(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}

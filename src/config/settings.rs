@@ -1,0 +1,56 @@
+//! `shipper.toml`, the settings that are the same for every agent on a host.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::findings::{Finding, Findings};
+use super::section::Section;
+use super::{env, toml_file};
+use crate::flow::Keys;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// The folder that holds the default data folders.
+    pub state_root: Option<PathBuf>,
+    pub log_level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLevel {
+    Error,
+    #[serde(alias = "warning")]
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+impl Settings {
+    /// Reads `shipper.toml` in `folder`. Without one, as in a folder kept from Flume, the defaults hold.
+    pub fn load(folder: &Path) -> (Self, Findings) {
+        let path = folder.join("shipper.toml");
+        let mut findings = Findings::new(&path);
+        if !folder.is_dir() {
+            let help = "--conf takes the folder that holds shipper.toml; the agent file goes after --conf-file";
+            findings.add(Finding::about_file(format!("{} is not a folder", folder.display())).help(help.to_owned()));
+        } else if !matches!(path.try_exists(), Ok(false)) {
+            return (Self::read(&path, &mut findings).unwrap_or_default(), findings);
+        }
+        (Self::default(), findings)
+    }
+
+    fn read(path: &Path, findings: &mut Findings) -> Option<Self> {
+        let mut root = toml_file::read(path, findings)?;
+        env::expand(&mut root, findings);
+        let mut section = Section::new("settings".into(), &root, findings);
+        let settings: Option<Self> = section.read();
+        if settings.as_ref().and_then(|settings| settings.state_root.as_ref()).is_some_and(|root| root.is_relative()) {
+            section.error("state_root", "state_root must be an absolute path, or each working directory gets its own");
+        }
+        section.finish();
+        settings
+    }
+}

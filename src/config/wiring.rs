@@ -1,0 +1,142 @@
+//! Checks of how an agent's components fit together, whatever the format of its file.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::findings::{Finding, Findings};
+use super::tree::{Entry, Span, Value};
+use super::{Globs, suggest};
+use crate::channel::ChannelOptions;
+use crate::sink::SinkOptions;
+use crate::source::SourceOptions;
+
+/// A component, as far as it could be read.
+pub struct Part<'a, O> {
+    pub entry: &'a Entry,
+    /// The channels that a source fills, or the one that a sink drains.
+    pub channels: Option<Vec<String>>,
+    pub options: Option<O>,
+}
+
+impl<O> Part<'_, O> {
+    /// The value of the first of `keys` that is set, or else the component's heading.
+    fn span_of(&self, keys: &[&str]) -> &Span {
+        let table = &self.entry.node;
+        &keys.iter().find_map(|key| table.get(key)).unwrap_or(table).span
+    }
+
+    fn span_of_link(&self, key: &str, index: usize) -> &Span {
+        match self.entry.node.get(key).map(|node| &node.value) {
+            Some(Value::List(items)) => &items[index].span,
+            _ => self.span_of(&[key]),
+        }
+    }
+}
+
+pub fn check_links(
+    agent: &Entry,
+    sources: &[Part<SourceOptions>],
+    channels: &[Part<ChannelOptions>],
+    sinks: &[Part<SinkOptions>],
+    findings: &mut Findings,
+) {
+    let agent_name = &agent.key;
+    if sources.is_empty() && channels.is_empty() && sinks.is_empty() {
+        let help = format!("add [{agent_name}.sources.r1], [{agent_name}.channels.c1] and [{agent_name}.sinks.k1]");
+        findings.add(Finding::error(&agent.key_span, format!("agent {agent_name:?} has no components")).help(help));
+    }
+    let defined: Vec<&str> = channels.iter().map(|channel| &*channel.entry.key).collect();
+    let filled = linked(agent_name, "source", "channels", sources, &defined, findings);
+    let drained = linked(agent_name, "sink", "channel", sinks, &defined, findings);
+    for Entry { key: name, node, .. } in channels.iter().map(|channel| channel.entry) {
+        if drained.as_ref().is_some_and(|drained| !drained.contains(&**name)) {
+            let message = format!("channel {name:?}: no sink drains it, so it would fill up and stop its sources");
+            let help = format!("add a sink with channel = {name:?}, or remove the channel");
+            findings.add(Finding::error(&node.span, message).help(help));
+        } else if filled.as_ref().is_some_and(|filled| !filled.contains(&**name)) {
+            let help = format!("add {name:?} to a source's channels");
+            findings.add(Finding::warning(&node.span, format!("channel {name:?}: no source fills it")).help(help));
+        }
+    }
+}
+
+/// The channels that `parts` name, or were meant to. `None` if a mistake leaves that open.
+fn linked<'a, O>(
+    agent_name: &str,
+    role: &str,
+    key: &str,
+    parts: &[Part<O>],
+    defined: &[&'a str],
+    findings: &mut Findings,
+) -> Option<HashSet<&'a str>> {
+    let mut linked = HashSet::new();
+    for part in parts {
+        let Some(names) = &part.channels else { continue };
+        let mut report = |span: &Span, message: String, help: String| {
+            findings.add(Finding::error(span, format!("{role} {:?}: {message}", part.entry.key)).help(help));
+            findings.is_full()
+        };
+        if names.is_empty() {
+            report(part.span_of(&[key]), "it has no channel".into(), suggest::help("", defined, "channels"));
+        }
+        let mut seen = HashSet::new();
+        for (index, name) in names.iter().enumerate() {
+            let (message, help) = if !seen.insert(name) {
+                (format!("channel {name:?} is listed twice"), "remove one, or each line would go out twice".into())
+            } else if let Some(&channel) = defined.iter().find(|&channel| channel == name) {
+                linked.insert(channel);
+                continue;
+            } else {
+                let words: Vec<_> = name.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+                linked.extend(suggest::nearest(name, defined).filter(|_| defined.len() == 1));
+                let help = match (words.len(), role) {
+                    (2.., "source") => format!("write several channels as a list: {words:?}"),
+                    (2.., _) => "a sink drains one channel; add a sink for each".into(),
+                    _ if defined.is_empty() => format!("add [{agent_name}.channels.{name}] with type = \"memory\""),
+                    _ => suggest::help(name, defined, "channels"),
+                };
+                (format!("channel {name:?} is not defined"), help)
+            };
+            if report(part.span_of_link(key, index), message, help) {
+                return None;
+            }
+        }
+    }
+    parts.iter().all(|part| part.channels.is_some()).then_some(linked)
+}
+
+/// Refuses an agent that would read what it writes, and so fill the disk with its own lines.
+pub fn check_loops(
+    agent: &Entry,
+    data_dir: Option<&Path>,
+    sources: &[Part<SourceOptions>],
+    sinks: &[Part<SinkOptions>],
+    findings: &mut Findings,
+) {
+    let outputs: Vec<_> =
+        sinks.iter().filter_map(|sink| Some((sink, Globs::new(&sink.options.as_ref()?.local_outputs())))).collect();
+    let state = data_dir.map(Globs::below).zip(agent.node.get("data_dir"));
+    for source in sources {
+        let Some(options) = &source.options else { continue };
+        let (name, input) = (&source.entry.key, Globs::new(&options.patterns()));
+        let mut report = |span: &Span, message: String, help: &str| {
+            let reader = source.span_of(&["paths", "command", "spool_dir", "dir"]);
+            let finding = Finding::error(span, message).help(help.to_owned());
+            findings.add(finding.related(reader, format!("source {name:?} reads these files")));
+        };
+        for (sink, _) in outputs.iter().filter(|(_, output)| input.overlap(output)) {
+            report(
+                sink.span_of(&["path", "dir"]),
+                format!("sink {:?}: source {name:?} would read its output again, without end", sink.entry.key),
+                "write to a folder that the source does not read, or narrow the source's pattern",
+            );
+        }
+        if let Some((_, node)) = state.as_ref().filter(|(state, _)| input.overlap(state)) {
+            report(
+                &node.span,
+                format!("source {name:?} would read the agent's own data folder"),
+                "move data_dir to a folder that the source does not read, or narrow the source's pattern",
+            );
+        }
+    }
+}
