@@ -28,9 +28,11 @@ macro_rules! subcommands {
     };
 }
 
+mod agent;
 mod check;
 
 subcommands! {
+    Agent(agent),
     Check(check),
 }
 

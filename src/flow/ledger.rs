@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Streams;
-use crate::disk::{Disk, Journal, Recovery, State};
+use crate::disk::{Disk, Journal, State};
 use crate::event::{Batch, Mark, Marks, Position, StreamId};
+use crate::telemetry::Meter;
 
 /// The agent's table of streams and their floors. Clones share it.
 #[derive(Clone)]
@@ -93,9 +94,11 @@ impl Progress {
 impl Ledger {
     const NAME: &str = "ledger";
 
-    pub fn open(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<(Self, Recovery)> {
-        let (journal, recovery) = Journal::open(disk, &data_dir.join(Self::NAME))?;
-        Ok((Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default() })), recovery))
+    pub fn open(disk: &(dyn Disk + 'static), data_dir: &Path, meter: &Meter) -> io::Result<Self> {
+        let path = data_dir.join(Self::NAME);
+        let (journal, recovery) = Journal::open(disk, &path)?;
+        recovery.report(&path, meter);
+        Ok(Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default() })))
     }
 
     /// The saved streams of an agent that may be running, or `None` if it has no ledger.

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses only a part")]
 
 pub mod agent;
+pub mod destination;
 pub mod fake_disk;
 pub mod hdfs;
 pub mod java;

@@ -1,0 +1,74 @@
+//! State that an earlier agent file left behind.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytesize::ByteSize;
+
+use crate::config::AgentConfig;
+use crate::disk::{Disk, PRIVATE_FILE, if_found};
+use crate::flow::Ledger;
+use crate::rolling::Engine;
+use crate::telemetry::{Incident, Meter};
+
+const UNDELIVERED: Incident = Incident::warning("bytes_left_by_removed_components");
+
+/// Gives a new source the positions of one that read the same files and is no longer configured.
+///
+/// `sources.json` maps the name of every source that has positions to its patterns.
+pub(super) fn hand_over_renamed_sources(
+    config: &AgentConfig,
+    ledger: &Ledger,
+    disk: &(dyn Disk + 'static),
+    data_dir: &Path,
+) -> anyhow::Result<()> {
+    let path = data_dir.join("sources.json");
+    // If it is damaged, only the recognition of a rename at this very start is lost.
+    let before: BTreeMap<String, Vec<String>> =
+        disk.read(&path)?.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let mut known = before.clone();
+    for source in &config.sources {
+        let patterns = source.options.patterns();
+        let is_gone = |name: &String| config.sources.iter().all(|source| source.name != *name);
+        let shared = |old: &Vec<String>| old.iter().filter(|pattern| patterns.contains(pattern)).count();
+        let candidates = known.iter().filter(|(name, old)| is_gone(name) && shared(old) > 0);
+        if !before.contains_key(&source.name)
+            && let Some(old_name) = candidates.max_by_key(|(_, old)| shared(old)).map(|(name, _)| name.clone())
+        {
+            ledger.rename_owner(&format!("source {old_name}"), &format!("source {}", source.name))?;
+            tracing::info!("source {}: takes over the positions of {old_name}, which read the same files", source.name);
+            known.remove(&old_name);
+        }
+        known.insert(source.name.clone(), patterns);
+    }
+    if known != before {
+        disk.write_atomically(&path, &serde_json::to_vec_pretty(&known)?, PRIVATE_FILE)?;
+    }
+    Ok(())
+}
+
+/// Reports the events that components which are no longer configured still hold. They are kept.
+pub(super) fn report_undelivered(
+    config: &AgentConfig,
+    disk: &(dyn Disk + 'static),
+    data_dir: &Path,
+    meter: &Meter,
+) -> anyhow::Result<()> {
+    let folder = data_dir.join("sinks");
+    for name in if_found(disk.list(&folder))?.unwrap_or_default() {
+        if config.sinks.iter().any(|sink| *sink.name == name) {
+            continue;
+        }
+        let bytes = Engine::unpublished_bytes(disk, &folder.join(&name))?;
+        if bytes > 0 {
+            let message = format!(
+                "sink {} is no longer configured but holds {} that was not delivered; \
+                 it is kept, and goes out if a sink of that name is configured again",
+                name.display(),
+                ByteSize(bytes),
+            );
+            meter.report(UNDELIVERED, bytes, message);
+        }
+    }
+    Ok(())
+}

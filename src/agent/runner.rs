@@ -1,0 +1,190 @@
+//! The one loop that drives a sink: take, write, commit, and on any error recover and write again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+use crate::event::{Batch, Marks};
+use crate::flow::{Channel, Context, Sink, Stage, Take, Ticket};
+
+/// Batches are kept until they are committed, so this much of them forces a commit.
+const HELD_BYTES: usize = 12 << 20;
+const PAUSE_POLL: Duration = Duration::from_millis(20);
+/// A pause that ends sooner is the usual rhythm of a sink that is slower than its source.
+const QUIET_PAUSE: Duration = Duration::from_secs(3);
+const WRITING: &str = "writing";
+
+pub struct Runner {
+    sink: Box<dyn Sink>,
+    channel: Arc<dyn Channel>,
+    /// `None` if other sinks share the channel: then none of them has all of a stream up to any mark.
+    stage: Option<Stage>,
+    context: Context,
+    /// Taken and not yet committed, oldest first.
+    held: Vec<(Batch, Ticket)>,
+    held_bytes: usize,
+    /// How many of `held` the sink has accepted since it last recovered.
+    written: usize,
+    first_written_at: Instant,
+    paused_since: Option<Instant>,
+    needs_recovery: bool,
+    is_failing: bool,
+}
+
+impl Runner {
+    pub fn new(sink: Box<dyn Sink>, channel: Arc<dyn Channel>, stage: Option<Stage>, context: Context) -> Self {
+        Self {
+            sink,
+            channel,
+            stage,
+            context,
+            held: Vec::new(),
+            held_bytes: 0,
+            written: 0,
+            first_written_at: Instant::now(),
+            paused_since: None,
+            needs_recovery: true,
+            is_failing: false,
+        }
+    }
+
+    /// Delivers until the channel has ended or the stop is overdue, and says whether all was delivered.
+    pub fn run(mut self) -> bool {
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(5))
+            .without_max_times();
+        let mut backoff = delays.build();
+        loop {
+            match self.step(Duration::MAX) {
+                Ok(Some(is_complete)) => return is_complete,
+                Ok(None) if self.is_failing => {}
+                Ok(None) => backoff = delays.build(),
+                Err(error) if self.context.stop.is_overdue() => {
+                    let cause = format!("{error:#}");
+                    tracing::warn!("{}: stopped before all was delivered: {cause}", self.context.meter);
+                    self.context.meter.remark(cause);
+                    return false;
+                }
+                Err(error) => {
+                    self.context.meter.fail(WRITING, format!("{error:#}"));
+                    self.context.stop.sleep_unless_overdue(backoff.next().unwrap_or_default());
+                }
+            }
+        }
+    }
+
+    /// Does the next thing, waiting at most `patience` for a batch. Once the sink is closed, it
+    /// says whether all was delivered. After an error, the next step starts over from the last commit.
+    pub fn step(&mut self, patience: Duration) -> anyhow::Result<Option<bool>> {
+        if self.needs_recovery {
+            self.written = 0;
+            self.sink.recover().inspect_err(|_| self.is_failing = true)?;
+        }
+        let outcome = self.advance(patience);
+        self.needs_recovery = outcome.is_err();
+        self.is_failing |= outcome.is_err();
+        outcome
+    }
+
+    fn advance(&mut self, patience: Duration) -> anyhow::Result<Option<bool>> {
+        let pace = self.sink.maintain()?;
+        let mut commit_in = Duration::MAX;
+        if self.written > 0 || pace.commit_within.is_zero() {
+            commit_in = pace.commit_within.saturating_sub(self.first_written_at.elapsed());
+        }
+        let cannot_take_more =
+            pace.paused.is_some() || (self.held_bytes >= HELD_BYTES && self.written == self.held.len());
+        if commit_in.is_zero() || (self.written > 0 && cannot_take_more) {
+            self.commit()?;
+        } else if self.context.stop.is_overdue() {
+            return self.close().map(Some);
+        } else if let Some(cause) = pace.paused {
+            return self.pause(&cause, patience);
+        } else {
+            self.note_health();
+            if self.written == self.held.len() {
+                match self.take(commit_in.min(pace.wake_after).min(patience))? {
+                    Take::Batch(batch, ticket) => self.hold(batch, ticket),
+                    Take::Idle => return Ok(None),
+                    Take::End => return self.close().map(Some),
+                }
+            }
+            self.write_next()?;
+        }
+        Ok(None)
+    }
+
+    fn take(&mut self, wait: Duration) -> anyhow::Result<Take> {
+        match self.channel.take(Duration::ZERO) {
+            Take::Idle => self.sink.flush().map(|()| self.channel.take(wait)),
+            taken => Ok(taken),
+        }
+    }
+
+    fn hold(&mut self, batch: Batch, ticket: Ticket) {
+        self.held_bytes += batch.memory_bytes();
+        self.held.push((batch, ticket));
+    }
+
+    fn write_next(&mut self) -> anyhow::Result<()> {
+        if self.written == 0 {
+            self.first_written_at = Instant::now();
+        }
+        self.sink.write(&self.held[self.written].0)?;
+        self.written += 1;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> anyhow::Result<()> {
+        let added = self.held[..self.written].iter().flat_map(|(batch, _)| batch.marks().iter()).collect();
+        let marks = self.stage.as_ref().map_or_else(Marks::default, |stage| stage.marks_with(&added));
+        self.sink.commit(&marks)?;
+
+        let meter = &self.context.meter;
+        let mut tickets = Vec::with_capacity(self.written);
+        for (batch, ticket) in self.held.drain(..std::mem::take(&mut self.written)) {
+            self.held_bytes -= batch.memory_bytes();
+            meter.count(batch.len() as u64, batch.text_bytes() as u64);
+            meter.record_delay(batch.read_at().elapsed(), batch.len() as u64);
+            tickets.push(ticket);
+        }
+        self.channel.commit(&tickets);
+        Ok(())
+    }
+
+    fn pause(&mut self, cause: &str, patience: Duration) -> anyhow::Result<Option<bool>> {
+        if self.held.is_empty() {
+            // The channel may have ended, and then there is no room to wait for.
+            match self.channel.take(Duration::ZERO) {
+                Take::Batch(batch, ticket) => self.hold(batch, ticket),
+                Take::Idle => {}
+                Take::End => return self.close().map(Some),
+            }
+        }
+        if self.paused_since.get_or_insert_with(Instant::now).elapsed() >= QUIET_PAUSE {
+            self.is_failing = true;
+            self.context.meter.fail(WRITING, cause);
+        }
+        self.context.stop.sleep_unless_overdue(PAUSE_POLL.min(patience));
+        Ok(None)
+    }
+
+    /// A failure is over only once the batches that it held up have been committed.
+    fn note_health(&mut self) {
+        self.paused_since = None;
+        if self.is_failing && self.held.is_empty() {
+            self.is_failing = false;
+            self.context.meter.recover(WRITING);
+        }
+    }
+
+    fn close(&mut self) -> anyhow::Result<bool> {
+        if self.written > 0 {
+            self.commit()?;
+        }
+        self.sink.close()?;
+        Ok(self.held.is_empty() && matches!(self.channel.take(Duration::ZERO), Take::End))
+    }
+}
