@@ -4,3 +4,5 @@
 mod support;
 
 mod journal;
+mod marks;
+mod pipeline;

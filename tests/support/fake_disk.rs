@@ -21,6 +21,8 @@ pub enum Fault {
     Error,
     /// The process dies in the call: it and all later calls fail until the restart.
     Crash,
+    /// The call fails, and the process dies this many calls into dealing with that.
+    ErrorThenCrash(u64),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -204,6 +206,10 @@ impl Machine {
         let calls = self.calls;
         self.calls += 1;
         let (_, fault) = self.fault.take_if(|(at, _)| *at <= calls)?;
+        if let Fault::ErrorThenCrash(later) = fault {
+            self.fault = Some((self.calls + later, Fault::Crash));
+            return Some(Fault::Error);
+        }
         self.crashed = fault == Fault::Crash;
         Some(fault)
     }

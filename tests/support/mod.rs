@@ -7,6 +7,7 @@ pub mod fake_disk;
 pub mod hdfs;
 pub mod java;
 pub mod lines;
+pub mod small_disk;
 mod wait;
 
 pub use wait::{PATIENCE, wait_until};
