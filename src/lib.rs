@@ -10,6 +10,7 @@ pub mod event;
 pub mod flow;
 pub mod records;
 pub mod rolling;
+pub mod segment_log;
 pub mod sink;
 pub mod source;
 pub mod telemetry;

@@ -51,6 +51,11 @@ impl<'a> Event<'a> {
         self.own_headers.and_then(|own| own.get(name)).or_else(|| self.shared_headers.get(name))
     }
 
+    /// Whether another event of the same batch has the same headers.
+    pub fn shares_headers_with(&self, other: &Self) -> bool {
+        self.own_headers == other.own_headers
+    }
+
     /// Every header once: the event's own, then those of its batch that it does not override.
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         let own = self.own_headers;

@@ -6,3 +6,4 @@ mod support;
 mod journal;
 mod marks;
 mod pipeline;
+mod queue;

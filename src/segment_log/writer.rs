@@ -1,0 +1,192 @@
+use std::io;
+
+use super::batch::{Fields, encode_headers};
+use super::commit::{Commit, Committed};
+use super::index::Tip;
+use super::partition::{BatchBytes, Partition, Workspace};
+use super::{KEY_HEADER, Role, Settings, Store, Topic, recovery};
+use crate::disk::{Journal, Recovery, dir_mode_for};
+use crate::event::{Batch, Event, Marks, random_id};
+use crate::telemetry::Incident;
+
+const COMMIT_RECORD_DAMAGED: Incident = Incident::warning("commit_records_damaged");
+
+/// A batch of this size is still in the processor's cache when its CRC is taken.
+const TARGET_BATCH_BYTES: usize = 256 << 10;
+/// With many partitions, batches shrink so that the open ones stay within this.
+const OPEN_BATCHES_BYTES: usize = 4 << 20;
+/// A smaller batch stays open for the events that follow.
+const SMALL_BATCH_BYTES: usize = 32 << 10;
+
+/// Appends to the partitions of one topic, and commits them all at once.
+///
+/// The caller holds the topic's writer lock. After any error, only [`Writer::roll_back`] succeeds.
+pub struct Writer {
+    topic: Topic,
+    store: Store,
+    journal: Journal<Committed>,
+    /// Empty after an error.
+    partitions: Vec<Partition>,
+    /// How many get events. A topic keeps the partitions that it once had.
+    in_use: usize,
+    turn: usize,
+    work: Workspace,
+}
+
+impl Writer {
+    /// Opens or creates the topic, and recovers it. Segments without a commit record are taken over.
+    pub fn open(store: Store, topic: Topic, partitions: u32) -> io::Result<Self> {
+        store.disk.create_dirs(&topic.partition_dir(0), dir_mode_for(store.file_mode))?;
+        // An earlier start may have made the folders and died before it had synced them.
+        store.disk.sync_dir(crate::disk::parent_of(&topic.log_dir))?;
+        let (journal, recovery) = Committed::open(&*store.disk, &topic)?;
+        if journal.state().id != 0 && journal.state().role != store.role {
+            return Err(io::Error::other(format!("{topic} is in use as both a `log` sink and a channel")));
+        }
+        if recovery == Recovery::Lost {
+            let message =
+                format!("the commit record of {topic} is unreadable; all whole batches are kept, and some may repeat");
+            store.meter.report(COMMIT_RECORD_DAMAGED, 1, message);
+        }
+        let in_use = partitions.max(1) as usize;
+        let mut writer =
+            Self { topic, store, journal, partitions: Vec::new(), in_use, turn: 0, work: Workspace::default() };
+        writer.recover(true)?;
+        Ok(writer)
+    }
+
+    pub fn committed(&self) -> &Committed {
+        self.journal.state()
+    }
+
+    /// They take effect with the next batch.
+    pub fn set_settings(&mut self, settings: Settings) {
+        self.store.settings = settings;
+    }
+
+    /// The offset that the next record of a partition will get.
+    pub fn next_offset(&self, partition: usize) -> u64 {
+        self.partitions.get(partition).map_or(self.committed().tips[partition].end_offset, Partition::next_offset)
+    }
+
+    /// An event with a `key` header goes where Kafka's producer would send it, and the others in turn.
+    pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
+        self.guarded(|writer| {
+            writer.push_events(batch)?;
+            let Self { partitions, store, work, .. } = writer;
+            partitions.iter_mut().try_for_each(|partition| partition.end_batch(SMALL_BATCH_BYTES, store, work))
+        })
+    }
+
+    /// Makes all that was appended durable and visible, in one step with `marks`. Returns the last
+    /// states of the segments that this has closed.
+    pub fn commit(&mut self, marks: &Marks) -> io::Result<Vec<Tip>> {
+        self.guarded(|writer| writer.sync_and_commit(marks, None))
+    }
+
+    /// Starts a new segment, which counts from the next commit.
+    pub fn roll(&mut self, partition: usize) -> io::Result<()> {
+        self.guarded(|Self { partitions, store, work, .. }| {
+            partitions.get_mut(partition).map_or(Ok(()), |partition| partition.roll(store, work))
+        })
+    }
+
+    /// Takes back all that was appended since the last commit.
+    pub fn roll_back(&mut self) -> io::Result<()> {
+        if !self.partitions.is_empty() && !self.has_uncommitted() {
+            return Ok(());
+        }
+        self.partitions.clear();
+        self.journal.settle()?;
+        self.recover(false)
+    }
+
+    pub fn has_uncommitted(&self) -> bool {
+        let mut partitions = self.partitions.iter().zip(&self.committed().tips);
+        partitions.any(|(partition, tip)| (partition.tip().base, partition.next_offset()) != (tip.base, tip.end_offset))
+    }
+
+    /// Completes and syncs the indexes, so that a broker can use them as they are. All is committed.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.guarded(|writer| {
+            writer.partitions.iter_mut().try_for_each(|partition| partition.finish(&mut writer.work))?;
+            writer.sync_and_commit(&writer.committed().marks.clone(), None).map(drop)
+        })
+    }
+
+    fn guarded<T>(&mut self, action: impl FnOnce(&mut Self) -> io::Result<T>) -> io::Result<T> {
+        if self.partitions.is_empty() {
+            return Err(io::Error::other(format!("{} has not been rolled back after an error", self.topic)));
+        }
+        action(self).inspect_err(|_| self.partitions.clear())
+    }
+
+    fn recover(&mut self, at_start: bool) -> io::Result<()> {
+        self.work = Workspace::default();
+        let Self { store, topic, journal, work, .. } = self;
+        let tips = &journal.state().tips;
+        let recover = |number: usize| {
+            let dir = topic.partition_dir(number as u32);
+            store.disk.create_dirs(&dir, dir_mode_for(store.file_mode))?;
+            recovery::recover(store, &dir, tips.get(number), at_start, work)
+        };
+        let partitions = (0..self.in_use.max(tips.len())).map(recover).collect::<io::Result<_>>()?;
+        store.disk.sync_dir(&topic.log_dir)?;
+        self.partitions = partitions;
+        let identity = (self.committed().id == 0).then(|| (random_id().max(1), self.store.role));
+        self.guarded(|writer| writer.sync_and_commit(&writer.committed().marks.clone(), identity).map(drop))
+    }
+
+    fn sync_and_commit(&mut self, marks: &Marks, identity: Option<(u64, Role)>) -> io::Result<Vec<Tip>> {
+        self.partitions.iter_mut().try_for_each(|partition| partition.sync(&self.store, &mut self.work))?;
+        let tips = self.partitions.iter().map(|partition| *partition.tip()).enumerate();
+        let tips: Vec<_> = tips.filter(|(number, tip)| self.committed().tips.get(*number) != Some(tip)).collect();
+        if !tips.is_empty() || *marks != self.committed().marks {
+            self.journal.commit(Commit { identity, marks: marks.clone(), tips })?;
+        }
+        Ok(std::mem::take(&mut self.work.closed))
+    }
+
+    fn batch_bytes(&self) -> BatchBytes {
+        let settings = &self.store.settings;
+        let target = TARGET_BATCH_BYTES.min(OPEN_BATCHES_BYTES / self.in_use).min(settings.segment_bytes as usize / 8);
+        BatchBytes { target, limit: settings.max_message_bytes.min(settings.segment_bytes) as usize }
+    }
+
+    fn push_events(&mut self, batch: &Batch) -> io::Result<()> {
+        let sizes = self.batch_bytes();
+        let Self { partitions, store, work, turn, in_use, .. } = self;
+        let mut stored_headers = Vec::new();
+        if let (Some(text), None, 1) = (batch.as_lines(), batch.headers().get(KEY_HEADER), *in_use) {
+            encode_headers(batch.headers().iter(), &mut stored_headers);
+            let (partition, time_ms, mut start) = (&mut partitions[0], batch.time_ms(), 0);
+            for end in memchr::memchr_iter(b'\n', text) {
+                let fields = Fields { time_ms, key: None, value: Some(&text[start..end]), headers: &stored_headers };
+                partition.push(fields, sizes, store, work)?;
+                start = end + 1;
+            }
+            return Ok(());
+        }
+        let (mut previous, mut key, mut keyed_partition) = (None::<Event>, None, None);
+        for event in batch.events() {
+            if previous.replace(event).is_none_or(|previous| !previous.shares_headers_with(&event)) {
+                encode_headers(event.headers().filter(|(name, _)| *name != KEY_HEADER), &mut stored_headers);
+                key = event.header(KEY_HEADER).map(str::as_bytes);
+                keyed_partition = key.map(|key| (murmur2(key) & 0x7fff_ffff) as usize % *in_use);
+            }
+            let number = keyed_partition.unwrap_or_else(|| {
+                let next = if *turn + 1 == *in_use { 0 } else { *turn + 1 };
+                std::mem::replace(turn, next)
+            });
+            let is_tombstone = store.settings.compacts && key.is_some() && event.body.is_empty();
+            let value = (!is_tombstone).then_some(event.body);
+            let fields = Fields { time_ms: event.time_ms, key, value, headers: &stored_headers };
+            partitions[number].push(fields, sizes, store, work)?;
+        }
+        Ok(())
+    }
+}
+
+fn murmur2(key: &[u8]) -> u32 {
+    murmur2::murmur2(key, murmur2::KAFKA_SEED)
+}
