@@ -1,0 +1,19 @@
+//! The cases. A new file of cases needs its `mod` line and its place in [`all`].
+
+mod file;
+mod hdfs;
+mod quiet;
+mod tailing;
+
+use crate::bench::Bench;
+
+pub struct Case {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Adds rows and targets to the report. It panics if it cannot measure, or if lines go astray.
+    pub run: fn(&Bench),
+}
+
+pub fn all() -> impl Iterator<Item = &'static Case> {
+    [file::CASES, hdfs::CASES, quiet::CASES, tailing::CASES].into_iter().flatten()
+}

@@ -1,0 +1,123 @@
+//! The text of the input lines.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+
+/// 2024-03-01T00:00:00Z.
+const START_SECOND: i64 = 1_709_251_200;
+const LOGGERS: &[&str] =
+    &["dfs.DataNode$PacketResponder", "c.e.billing.InvoiceService", "o.a.spark.storage.BlockManager", "auth.Session"];
+const PAGES: &[&str] =
+    &["/", "/api/v2/orders", "/static/js/app.min.js", "/search?q=running+shoes&page=", "/cart/items"];
+const BROWSERS: &[&str] =
+    &["curl/8.5.0", "Mozilla/5.0 (X11; Linux x86_64; rv:126.0) Gecko/20100101 Firefox/126.0", "okhttp/4.12.0"];
+
+/// Lines to draw from at random.
+pub struct Corpus(Vec<Vec<u8>>);
+
+impl Corpus {
+    /// A mix of access, application, system and JSON logs, of about 152 bytes a line with its number.
+    pub fn made_up() -> Self {
+        let random = &mut Rng::with_seed(2);
+        let line = |number| {
+            let (mut line, second) = (Vec::new(), random.i64(0..86_400));
+            match random.u8(0..10) {
+                0..3 => nginx_line(number, second, random, &mut line),
+                3..7 => application_line(number, second, random, &mut line),
+                7..9 => system_line(second, random, &mut line),
+                _ => json_line(second, random, &mut line),
+            }
+            line
+        };
+        Self((0..50_000).map(line).collect())
+    }
+
+    pub fn from_folder(folder: &Path) -> Self {
+        let mut paths = crate::input::files_below(folder);
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+        paths.sort();
+        let mut lines = Vec::new();
+        for text in paths.iter().map(|path| fs::read(path).unwrap()) {
+            // Agents differ in what they do with line ends, which would defeat the check of their output.
+            let trimmed = text.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii_end);
+            lines.extend(trimmed.filter(|line| !line.is_empty()).map(Vec::from));
+        }
+        assert!(!lines.is_empty(), "{} has no *.log file with lines in it", folder.display());
+        Self(lines)
+    }
+
+    pub fn line(&self, number: u64, random: &mut Rng, line: &mut Vec<u8>) {
+        write!(line, "{number} ").unwrap();
+        line.extend_from_slice(&self.0[random.usize(..self.0.len())]);
+    }
+}
+
+fn time(second: i64, format: &str) -> impl std::fmt::Display {
+    Timestamp::from_second(START_SECOND + second).unwrap().strftime(format)
+}
+
+fn pick(choices: &[&'static str], random: &mut Rng) -> &'static str {
+    choices[random.usize(..choices.len())]
+}
+
+/// The combined log format. The client's address makes the line unique.
+pub fn nginx_line(number: u64, second: i64, random: &mut Rng, line: &mut Vec<u8>) {
+    let client = std::net::Ipv4Addr::from_bits((10 << 24) + number as u32);
+    let (time, page, browser) = (time(second, "%d/%b/%Y:%H:%M:%S %z"), pick(PAGES, random), pick(BROWSERS, random));
+    let (item, status, size) = (random.u32(..100_000), pick(&["200", "200", "304", "404"], random), random.u16(..));
+    write!(
+        line,
+        r#"{client} - - [{time}] "GET {page}/{item} HTTP/1.1" {status} {size} "https://example.com/" "{browser}""#
+    )
+    .unwrap();
+}
+
+fn application_line(number: u64, second: i64, random: &mut Rng, line: &mut Vec<u8>) {
+    let (time, milli, logger) = (time(second, "%Y-%m-%d %H:%M:%S"), random.u16(..1000), pick(LOGGERS, random));
+    let (level, worker) = (pick(&["INFO", "INFO", "INFO", "WARN"], random), random.u8(..32));
+    write!(line, "{time},{milli:03} {level} [worker-{worker}] {logger}: request {number} ").unwrap();
+    match random.u8(..3) {
+        0 => write!(line, "done in {} ms", random.u16(..900)),
+        1 => write!(
+            line,
+            "received block blk_{} of size {} from /10.250.7.{}",
+            random.i64(..),
+            random.u32(..),
+            random.u8(..)
+        ),
+        _ => write!(line, "will be retried: pool exhausted (active={}, idle=0)", random.u8(..)),
+    }
+    .unwrap();
+}
+
+fn system_line(second: i64, random: &mut Rng, line: &mut Vec<u8>) {
+    let (time, host, pid, port) = (time(second, "%b %e %H:%M:%S"), random.u8(..40), random.u16(..), random.u16(..));
+    write!(
+        line,
+        "{time} web-{host:02} sshd[{pid}]: Accepted publickey for deploy from 192.0.2.{host} port {port} ssh2"
+    )
+    .unwrap();
+}
+
+fn json_line(second: i64, random: &mut Rng, line: &mut Vec<u8>) {
+    let (time, trace, page) = (time(second, "%Y-%m-%dT%H:%M:%SZ"), random.u128(..), pick(PAGES, random));
+    let (user, cost) = (random.u32(..), random.f32());
+    write!(line, r#"{{"ts":"{time}","level":"info","trace_id":"{trace:032x}","route":"{page}","user":{user},"#)
+        .unwrap();
+    write!(line, r#""seconds":{cost},"msg":"request served from the regional cache after revalidation"}}"#).unwrap();
+}
+
+/// A log4j log in which 20 lines of every 100 are a stack trace.
+pub fn java_line(number: u64, second: i64, random: &mut Rng, line: &mut Vec<u8>) {
+    match number % 100 {
+        60 => write!(line, "java.lang.IllegalStateException: request {number} has no session").unwrap(),
+        72 => write!(line, "Caused by: java.io.IOException: connection {number} was reset").unwrap(),
+        61..79 => write!(line, "\tat {}.handle(Handler.java:{number})", pick(LOGGERS, random)).unwrap(),
+        79 => write!(line, "\t... {number} more").unwrap(),
+        _ => application_line(number, second, random, line),
+    }
+}
