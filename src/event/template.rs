@@ -170,9 +170,15 @@ impl Template {
 
     /// A glob that matches whatever the template can give.
     pub fn glob(&self) -> String {
+        // So that `/var/log/%Y` is not taken to be a possible `/var/log/nginx`.
+        let glob_of_field = |field: &str| match field {
+            "%a" | "%A" | "%b" | "%B" | "%p" => "[A-Z]*",
+            _ if field == "%z" || field.contains(' ') => "?*",
+            _ => "[0-9]*",
+        };
         let glob_of = |part: &Part| match part {
             Part::Text(text) => globset::escape(text),
-            Part::Time { format, .. } => vec!["?*"; format.split('/').count()].join("/"),
+            Part::Time { format, .. } => format.split('/').map(glob_of_field).collect::<Vec<_>>().join("/"),
             _ => "?*".into(),
         };
         self.parts.iter().map(glob_of).collect()

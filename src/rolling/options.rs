@@ -96,9 +96,11 @@ impl Options {
         let (folder, prefix) = stem.rsplit_once('/').unwrap_or_default();
         let [ending, in_use_prefix, in_use_suffix] =
             [&self.ending(), &self.in_use_prefix, &self.in_use_suffix].map(|text| globset::escape(text));
+        // Every name has the writer's id before its ending, so `*.log` matches only if the suffix says so.
+        let id = "[0-9a-f]".repeat(8);
         vec![
-            format!("{folder}/{prefix}?*{ending}"),
-            format!("{folder}/{in_use_prefix}{prefix}?*{ending}.?*{in_use_suffix}"),
+            format!("{folder}/{prefix}?*-{id}{ending}"),
+            format!("{folder}/{in_use_prefix}{prefix}?*-{id}{ending}.*{id}{in_use_suffix}"),
         ]
     }
 }
