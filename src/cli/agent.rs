@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Outcome {
     let (agent, _locked) = open(&args).map_err(Failure::Refused)?;
     let report = agent.run();
     if args.once {
-        output::print(&report)?;
+        output::print(format_args!("{report}\n"))?;
     }
     Ok(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::tree::Span;
+use super::tree::{Span, line_around};
 use crate::telemetry::printable;
 
 /// Past this many, a file is something other than an agent file with mistakes.
 const MAX_SHOWN: usize = 100;
 const MAX_MESSAGE_CHARS: usize = 1000;
+/// The renderer's time grows with the length of the line, for each finding on it.
+const MAX_EXCERPT_BYTES: usize = 4096;
 
 /// The errors and warnings about one file.
 pub struct Findings {
@@ -108,6 +110,10 @@ impl Findings {
         let within = |span: &Span| text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
         let group = match &finding.span {
             None => Group::with_title(level.primary_title(format!("{}: {message}", self.path))),
+            Some(span) if line_around(text, span.start).len() > MAX_EXCERPT_BYTES => {
+                let line = text[..within(span).start].matches('\n').count() + 1;
+                level.primary_title(message).element(Origin::path(&self.path).line(line))
+            }
             Some(span) => {
                 let related = finding.related.iter();
                 let snippet = Snippet::source(text)

@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;
 
 use super::findings::{Finding, Findings};
-use super::tree::{Entry, Node, Span, Value, is_stray_blank};
+use super::tree::{Entry, Node, Span, Value, is_stray_blank, line_around};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
@@ -79,11 +79,6 @@ fn with_plain_blanks(text: &str) -> String {
     output
 }
 
-fn line_around(text: &str, offset: usize) -> Span {
-    let (before, after) = text.split_at(text.floor_char_boundary(offset));
-    before.rfind('\n').map_or(0, |end| end + 1)..before.len() + after.find('\n').unwrap_or(after.len())
-}
-
 fn syntax_error(text: &str, span: &Span, line: Span, message: &str) -> Finding {
     let written = &text[line.clone()];
     let code = written.split('#').next().unwrap_or_default();
@@ -103,6 +98,12 @@ fn syntax_error(text: &str, span: &Span, line: Span, message: &str) -> Finding {
         Some(format!("the limit is {MAX_DEPTH} levels"))
     } else if message.contains("escape") || message.contains("unicode") {
         Some("in \"double quotes\" a backslash starts an escape; use 'single quotes' to keep it".to_owned())
+    } else if message.contains("boolean") {
+        Some("write true or false in lower case, and other text in quotes".to_owned())
+    } else if message.contains("leading zero") {
+        Some("drop the zero from a number; write permissions in quotes, like \"0640\"".to_owned())
+    } else if code.starts_with("```") {
+        Some("this line is Markdown; remove it".to_owned())
     } else if code.trim_start().starts_with([';', '/', '!']) {
         Some("a comment starts with #".to_owned())
     } else if let Some(value) = value.filter(is_bare).filter(|value| DeValue::parse(value).is_err()) {

@@ -71,3 +71,9 @@ impl Node {
 pub fn is_stray_blank(c: char) -> bool {
     (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}')
 }
+
+/// The line that holds `offset`, without its line feed.
+pub fn line_around(text: &str, offset: usize) -> Span {
+    let (before, after) = text.split_at(text.floor_char_boundary(offset));
+    before.rfind('\n').map_or(0, |end| end + 1)..before.len() + after.find('\n').unwrap_or(after.len())
+}
