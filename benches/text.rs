@@ -79,7 +79,9 @@ pub fn nginx_line(number: u64, second: i64, random: &mut Rng, line: &mut Vec<u8>
 fn application_line(number: u64, second: i64, random: &mut Rng, line: &mut Vec<u8>) {
     let (time, milli, logger) = (time(second, "%Y-%m-%d %H:%M:%S"), random.u16(..1000), pick(LOGGERS, random));
     let (level, worker) = (pick(&["INFO", "INFO", "INFO", "WARN"], random), random.u8(..32));
-    write!(line, "{time},{milli:03} {level} [worker-{worker}] {logger}: request {number} ").unwrap();
+    let tenant = random.u32(..1 << 24);
+    write!(line, "{time},{milli:03} {level} [worker-{worker}] {logger}: request {number} for tenant {tenant:06x} ")
+        .unwrap();
     match random.u8(..3) {
         0 => write!(line, "done in {} ms", random.u16(..900)),
         1 => write!(
