@@ -25,10 +25,13 @@ pub struct Position {
     /// The time of the last event, which an event with no time of its own inherits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_ms: Option<i64>,
+    /// How the stream's times have been read so far, where the source chooses that by itself.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub time_format: u8,
 }
 
-fn is_zero(value: &u64) -> bool {
-    *value == 0
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Position {

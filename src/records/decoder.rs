@@ -5,75 +5,58 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{HOLE, Options, PARTIAL_HEADER, Window, lines};
-use crate::event::{Batch, BufferPool, Headers, Mark, Position, StreamId, now_ms};
-use crate::telemetry::{Incident, Meter};
+use super::charset::Charset;
+use super::decoding::{Columns, Decoding};
+use super::lines::{self, Framing};
+use super::record::{Partial, Records};
+use super::{Closing, HOLE, Origin};
+use crate::event::{Batch, BufferPool, Mark, Position};
 
-const LINES_SPLIT: Incident = Incident::warning("long_line_pieces");
-const ZEROS_SKIPPED: Incident = Incident::warning("zero_bytes_skipped");
-
-/// Up to this much of a half line is copied ahead of the next read; more grows in its own buffer.
+/// Up to this much is copied ahead of the next read; more grows in its own buffer.
 const CARRY_BYTES: usize = BufferPool::BUFFER_BYTES / 2;
-
-/// What all decoders of one source share.
-pub struct Decoding {
-    options: Options,
-    offset_header: Option<String>,
-    buffers: BufferPool,
-    meter: Meter,
-}
-
-/// An input, and the place in it at which reading begins. The default suits a pipe.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    /// Names the input in warnings.
-    pub name: String,
-    pub headers: Headers,
-    /// Batches carry marks only if this is set.
-    pub stream: Option<StreamId>,
-    pub position: Position,
-    /// The raw bytes before `position`.
-    pub before: Window,
-    /// The first raw bytes of the input, up to [`super::WINDOW_BYTES`] and no further than `position`.
-    pub head: Vec<u8>,
-}
+/// In a backlog, more waiting lines than this are scanned again only once they have doubled.
+const RESCAN_BYTES: usize = 8 << 20;
 
 /// Turns the bytes of one input into batches.
 pub struct Decoder {
     shared: Arc<Decoding>,
-    /// Its position follows what has been emitted.
+    /// Its position follows what has been emitted or handed over.
     origin: Origin,
-    /// The raw bytes after that position.
+    charset: Charset,
+    modified_ms: Option<i64>,
+    /// The raw bytes after that position. The first `pending_bytes` are whole lines that wait for more.
     held: Vec<u8>,
+    pending_bytes: usize,
+    /// The idle timer would release something.
+    is_waiting: bool,
+    /// The waiting lines of the inputs before this one, oldest first, each with its place.
+    inherited: Vec<(Origin, Vec<u8>)>,
 }
 
 /// A part of the raw bytes that makes one batch.
 struct Cut {
-    text: Range<usize>,
-    /// Set if `text` is one record that lacks its line feed.
-    partial: Option<&'static str>,
-    /// The raw offset of each record, if a header wants it.
-    offsets: Vec<u64>,
-    end: Position,
+    text: Text,
+    columns: Columns,
+    marks: Vec<Mark>,
 }
 
-impl Decoding {
-    /// `offset_header` names the header, if any, that gets each record's raw offset.
-    pub fn new(options: &Options, offset_header: Option<String>, buffers: BufferPool, meter: Meter) -> Arc<Self> {
-        Arc::new(Self { options: options.clone(), offset_header, buffers, meter })
-    }
-
-    pub fn decoder(self: &Arc<Self>, origin: Origin) -> Decoder {
-        Decoder { shared: self.clone(), origin, held: Vec::new() }
-    }
-
-    /// The bytes that end a line in an input that begins with `head`. They lie at a multiple of their length.
-    pub fn line_feed(&self, _head: &[u8]) -> &'static [u8] {
-        b"\n"
-    }
+enum Text {
+    InPlace(Range<usize>),
+    Copied(Vec<u8>),
 }
 
 impl Decoder {
+    pub(super) fn new(shared: Arc<Decoding>, origin: Origin) -> Self {
+        let (charset, _) = shared.options.encoding.of_input(&origin.head);
+        let (held, inherited) = Default::default();
+        Self { shared, origin, charset, modified_ms: None, held, pending_bytes: 0, is_waiting: false, inherited }
+    }
+
+    /// Says when the input was last written, which dates lines that have no year. The default is now.
+    pub fn set_modified(&mut self, modified_ms: i64) {
+        self.modified_ms = Some(modified_ms);
+    }
+
     /// Reads once from `input`, emits the records that are now whole, and returns the number of
     /// bytes read. After an error the decoder is as it was.
     pub fn read(&mut self, input: &mut impl Read, emit: &mut impl FnMut(Batch)) -> io::Result<usize> {
@@ -85,13 +68,19 @@ impl Decoder {
         }
         if carried == self.held.len() {
             buffer[..carried].copy_from_slice(&self.held);
-            let cuts = self.divide(&mut buffer[..carried + read], false);
-            self.emit(cuts, buffer, |buffer, length| buffer.freeze(length), emit);
-        } else {
-            self.held.extend_from_slice(&buffer[..read]);
-            if self.held.len() > self.max_line_bytes() || memchr::memchr(b'\n', &buffer[..read]).is_some() {
-                self.emit_held(false, emit);
-            }
+            let cuts = self.divide(&mut buffer[..carried + read], Closing::Nothing);
+            emit_cuts(cuts, buffer, |buffer, length| buffer.freeze(length), emit);
+            return Ok(read);
+        }
+        // In UTF-16 the line feed may have begun in the last read.
+        let fresh = self.held.len() - 1;
+        self.held.extend_from_slice(&buffer[..read]);
+        if read == buffer.len() && self.pending_bytes > RESCAN_BYTES && self.held.len() < 2 * self.pending_bytes {
+            self.is_waiting = true;
+        } else if self.held.len() - self.pending_bytes > self.shared.max_raw_line_bytes()
+            || memchr::memchr(b'\n', &self.held[fresh..]).is_some()
+        {
+            self.emit_held(Closing::Nothing, emit);
         }
         Ok(read)
     }
@@ -99,23 +88,45 @@ impl Decoder {
     /// Emits all that is held, a half line too, so that [`Decoder::emitted`] reaches all that was
     /// read. For the end of the input, and for each mark at which a resuming source must cut.
     pub fn flush(&mut self, emit: &mut impl FnMut(Batch)) {
-        self.emit_held(true, emit);
+        self.emit_held(Closing::All, emit);
     }
 
     /// Set while a record of whole lines waits for more: how long the input may stay at its end
     /// before the caller owes a call to [`Decoder::flush_pending`].
     pub fn pending_timeout(&self) -> Option<Duration> {
-        None
+        self.is_waiting.then_some(self.shared.options.multiline_timeout.0)
     }
 
-    /// Emits the record that waits for more lines. A half line stays held.
-    pub fn flush_pending(&mut self, _emit: &mut impl FnMut(Batch)) {}
+    /// Emits the record that waits for more lines, and all that was handed over. A half line stays held.
+    pub fn flush_pending(&mut self, emit: &mut impl FnMut(Batch)) {
+        if self.is_waiting || !self.inherited.is_empty() {
+            self.emit_held(Closing::Waiting, emit);
+        }
+    }
 
     /// This input is drained and `next`, which has read nothing yet, goes on from it. A waiting record
-    /// moves there, and will carry the marks of both inputs. A half line stays here. Should this input
-    /// grow after all, the caller first calls [`Decoder::flush_pending`] on `next`.
+    /// moves there, and will carry the marks of both inputs, unless a half line follows it. Should this
+    /// input grow after all, the caller first calls [`Decoder::flush_pending`] on `next`.
     pub fn hand_over(&mut self, next: &mut Self) {
-        next.origin.position.time_ms = next.origin.position.time_ms.or(self.origin.position.time_ms);
+        if next.origin.position.time_ms.is_none() {
+            next.origin.take_time(self.origin.position);
+        }
+        let has_lines = self.pending_bytes > 0 || !self.inherited.is_empty();
+        if !has_lines
+            || self.held.len() > self.pending_bytes
+            || next.origin.position.offset > 0
+            || !next.held.is_empty()
+        {
+            return;
+        }
+        next.inherited.append(&mut self.inherited);
+        if self.origin.position.offset > 0 || self.pending_bytes > 0 {
+            let origin = self.origin.clone();
+            self.origin.pass(&self.held);
+            next.inherited.push((origin, std::mem::take(&mut self.held)));
+        }
+        (next.charset, next.is_waiting) = (self.charset, self.is_waiting);
+        (self.pending_bytes, self.is_waiting) = (0, false);
     }
 
     /// The raw position up to which records have been emitted or handed over. While no record is
@@ -129,177 +140,196 @@ impl Decoder {
         self.held.len()
     }
 
-    fn max_line_bytes(&self) -> usize {
-        self.shared.options.max_line_bytes.0 as usize
+    /// None while earlier inputs wait, so that after a restart they can be handed over again.
+    fn mark(&self) -> Option<Mark> {
+        self.origin.mark().filter(|mark| self.inherited.is_empty() && mark.position.offset > 0)
     }
 
-    fn emit_held(&mut self, to_the_end: bool, emit: &mut impl FnMut(Batch)) {
+    fn framing(&self) -> Framing {
+        Framing::new(self.charset, self.shared.max_raw_line_bytes())
+    }
+
+    fn emit_held(&mut self, closing: Closing, emit: &mut impl FnMut(Batch)) {
         let mut raw = std::mem::take(&mut self.held);
-        let cuts = self.divide(&mut raw, to_the_end);
-        let share = |mut raw: Vec<u8>, length| {
-            raw.truncate(length);
-            raw.into_boxed_slice().into()
-        };
-        self.emit(cuts, raw, share, emit);
+        let cuts = self.divide(&mut raw, closing);
+        emit_cuts(cuts, raw, share, emit);
     }
 
     /// Cleans `raw` in place and says which parts make batches. The rest becomes the held bytes.
-    fn divide(&mut self, raw: &mut [u8], to_the_end: bool) -> Vec<Cut> {
-        let max_bytes = self.max_line_bytes();
+    fn divide(&mut self, raw: &mut [u8], closing: Closing) -> Vec<Cut> {
         let mut cuts = Vec::new();
         let mut done = 0;
-        while done < raw.len() {
-            let rest = &mut raw[done..];
-            let has_bom = self.origin.position.offset == 0 && rest.starts_with(lines::UTF8_BOM);
-            let bom = if has_bom { lines::UTF8_BOM.len() } else { 0 };
-            let hole = lines::hole_length(&rest[bom..]);
-            let start = bom + hole;
-            let whole = lines::whole_lines(&rest[start..], max_bytes);
-            let left = rest.len() - start;
-            let (end, partial) = if whole > 0 {
-                (start + whole, None)
-            } else if let Some(piece) = lines::piece_length(&rest[start..], max_bytes) {
-                (start + piece, Some("split"))
-            } else if to_the_end {
-                (rest.len(), (left > 0).then_some(if left + 3 < max_bytes { "unterminated" } else { "split" }))
-            } else if hole > HOLE.len() {
-                // Enough zeros stay held for the rest of the hole to be known as one, after a restart too.
-                (start - HOLE.len(), None)
-            } else {
-                break;
-            };
-            let mut cut = self.cut(&mut rest[..end], bom, start.min(end), partial);
-            cut.text = done + cut.text.start..done + cut.text.end;
-            cuts.push(cut);
-            done += end;
+        (self.pending_bytes, self.is_waiting) = (0, false);
+        // Fewer bytes than a byte order mark tell nothing of the encoding, unless they are all there is.
+        if self.origin.position.offset == 0 && (raw.len() >= 3 || raw.contains(&b'\n') || closing == Closing::All) {
+            let (charset, bom) = self.shared.options.encoding.of_input(raw);
+            if charset != self.charset {
+                cuts.extend(self.cut_inherited(&[], Closing::All).map(|(cut, _)| cut));
+                self.charset = charset;
+            }
+            cuts.extend((bom > 0).then(|| self.skip(&raw[..bom])));
+            done = bom;
+        }
+        while let Some(length) = self.cut_next(raw, done, closing, &mut cuts) {
+            done += length;
         }
         self.held = raw[done..].to_vec();
         cuts
     }
 
-    /// Moves the position past `raw`, whose text begins at `start`, after `bom` bytes and a hole.
-    fn cut(&mut self, raw: &mut [u8], bom: usize, start: usize, partial: Option<&'static str>) -> Cut {
-        let Origin { name, position, before, .. } = &mut self.origin;
-        let Decoding { meter, offset_header, options, .. } = &*self.shared;
-        let offset = position.offset;
-        before.slide(raw);
-        (position.offset, position.fingerprint) = (offset + raw.len() as u64, before.fingerprint());
+    /// Adds the next cut, which begins at `done`, and returns its raw length. `None` means that the rest must wait.
+    fn cut_next(&mut self, raw: &mut [u8], done: usize, closing: Closing, cuts: &mut Vec<Cut>) -> Option<usize> {
+        let (rest, framing) = (&mut raw[done..], self.framing());
+        let hole = framing.hole_length(rest);
+        // Enough zeros lie on each side of a mark for both parts to be known as holes, after a restart too.
+        let may_grow = closing != Closing::All && rest[hole..].iter().all(|&byte| byte == 0);
+        let zeros = if may_grow { hole.saturating_sub(HOLE.len()) } else { hole };
+        if zeros >= HOLE.len() {
+            let offset = self.origin.position.offset;
+            cuts.push(self.skip(&rest[..zeros]));
+            self.shared.report_zeros(&self.origin, offset, zeros);
+            return Some(zeros);
+        }
 
-        let text = &mut raw[start..];
-        let offsets = match offset_header {
-            Some(_) => lines::body_starts(text).map(|body| offset + (start + body) as u64).collect(),
-            None => Vec::new(),
-        };
-        let cleaned = match partial {
-            None => lines::clean(text),
-            Some(_) => lines::Cleaned { length: text.len(), hole_bytes: 0 },
-        };
-        let zeros = start - bom + cleaned.hole_bytes;
-        if zeros > 0 {
-            let message = format_args!("{name}: skipped {zeros} zero bytes between {offset} and {}", position.offset);
-            meter.report(ZEROS_SKIPPED, zeros as u64, message);
+        let mut whole = framing.whole_lines(rest);
+        if whole > 0 && self.shared.is_plain(self.charset) {
+            let offset = self.origin.position.offset;
+            self.origin.pass(&rest[..whole]);
+            let cleaned = lines::clean(&mut rest[..whole]);
+            self.shared.report_zeros(&self.origin, offset, cleaned.hole_bytes);
+            cuts.push(self.plain_cut(done..done + cleaned.length));
+            return Some(whole);
         }
-        if partial == Some("split") {
-            let limit = options.max_line_bytes.0;
-            let message = format_args!(
-                "{name}: a line is longer than max_line_bytes ({limit}); bytes {offset} to {} go out as a piece",
-                position.offset
-            );
-            meter.report(LINES_SPLIT, 1, message);
+
+        whole = framing.before_hole(&rest[..whole]);
+        let is_before_hole = whole > 0 && rest[whole..].starts_with(&HOLE);
+        let is_before_piece = framing.is_too_long(&rest[whole..]) && !rest[whole..].starts_with(&HOLE);
+        // No record goes on across either.
+        let closing_lines = if is_before_hole || is_before_piece { Closing::All } else { closing };
+        if !self.inherited.is_empty() {
+            let cut = self.cut_inherited(&rest[..whole], closing_lines);
+            self.pending_bytes = if cut.is_none() { whole } else { 0 };
+            let (cut, length) = cut?;
+            cuts.push(cut);
+            return Some(length);
         }
-        Cut { text: start..start + cleaned.length, partial, offsets, end: *position }
+        let mut records = if whole > 0 {
+            self.shared.scan(&rest[..whole], &framing, closing_lines)
+        } else if is_before_piece {
+            Records::of_fragment(&rest[..framing.piece_length(rest)], &framing, Partial::Split)
+        } else if closing == Closing::All && !rest.is_empty() {
+            self.shared.scan_unterminated(rest, &framing)
+        } else {
+            Records::default()
+        };
+        let length = records.raw_bytes;
+        (self.pending_bytes, self.is_waiting) = (whole.saturating_sub(length), records.is_waiting);
+        if length == 0 {
+            return None;
+        }
+
+        let offset = self.origin.position.offset;
+        self.origin.pass(&rest[..length]);
+        let text = take_text(&mut records, &mut rest[..length], done);
+        let columns =
+            self.shared.describe(records, text.of(raw), &mut self.origin, offset, (self.charset, self.modified_ms));
+        cuts.push(Cut { text, columns, marks: self.mark().into_iter().collect() });
+        Some(length)
     }
 
-    /// `share` gives up the start of `raw` without a copy, which serves the usual case of one cut.
-    fn emit<R: AsRef<[u8]>>(
-        &self,
-        cuts: Vec<Cut>,
-        raw: R,
-        share: impl FnOnce(R, usize) -> Bytes,
-        emit: &mut impl FnMut(Batch),
-    ) {
-        if let [cut @ Cut { text: Range { start: 0, end }, partial: None, .. }] = &cuts[..] {
-            return emit(self.batch(cut, share(raw, *end)));
+    /// Cuts the records that begin in earlier inputs, and says how much of `whole` they took.
+    fn cut_inherited(&mut self, whole: &[u8], closing: Closing) -> Option<(Cut, usize)> {
+        let mut origin = self.inherited.first()?.0.clone();
+        let mut raw: Vec<u8> = self.inherited.iter().flat_map(|(_, lines)| lines).chain(whole).copied().collect();
+        let inherited_bytes = raw.len() - whole.len();
+        let mut records = self.shared.scan(&raw, &self.framing(), closing);
+        if closing == Closing::Waiting && records.raw_bytes < inherited_bytes {
+            records = self.shared.scan(&raw, &self.framing(), Closing::All);
         }
-        for cut in &cuts {
-            let line_feed: &[u8] = if cut.partial.is_some() { b"\n" } else { b"" };
-            emit(self.batch(cut, [&raw.as_ref()[cut.text.clone()], line_feed].concat().into()));
+        self.is_waiting = records.is_waiting;
+        records.keep_before(inherited_bytes);
+        let mut length = Some(records.raw_bytes).filter(|&length| length > 0)?;
+
+        let text = take_text(&mut records, &mut raw[..length], 0);
+        let offset = origin.position.offset;
+        let columns =
+            self.shared.describe(records, text.of(&raw), &mut origin, offset, (self.charset, self.modified_ms));
+        let mut marks = Vec::new();
+        while let Some((earlier, lines)) = self.inherited.first_mut() {
+            let taken = length.min(lines.len());
+            earlier.pass(lines.drain(..taken).as_slice());
+            earlier.take_time(origin.position);
+            marks.extend(earlier.mark().filter(|_| taken > 0 || lines.is_empty()));
+            length -= taken;
+            if !lines.is_empty() {
+                break;
+            }
+            self.inherited.remove(0);
         }
+        self.origin.pass(&whole[..length]);
+        self.origin.take_time(origin.position);
+        marks.extend(self.mark());
+        Some((Cut { text: Text::Copied(text.of(&raw).to_vec()), columns, marks }, length))
     }
 
-    fn batch(&self, cut: &Cut, text: Bytes) -> Batch {
-        let shared = &self.origin.headers;
-        let headers = cut.partial.map_or_else(|| shared.clone(), |why| shared.with(PARTIAL_HEADER, why));
-        let mut batch = Batch::from_lines(text, headers, now_ms());
-        if let Some(name) = &self.shared.offset_header {
-            let bodies = batch.spans().map(|(span, _)| span.start as u32..span.end as u32 - 1).collect();
-            let own = cut.offsets.iter().map(|offset| Headers::from_iter([(&**name, offset.to_string())]));
-            batch = batch.with_records(bodies, Vec::new(), own.collect());
-        }
-        match self.origin.stream {
-            Some(stream) => batch.with_mark(Mark { stream, position: cut.end }),
-            None => batch,
+    /// Passes bytes that are not text.
+    fn skip(&mut self, raw: &[u8]) -> Cut {
+        self.origin.pass(raw);
+        self.plain_cut(0..0)
+    }
+
+    fn plain_cut(&self, text: Range<usize>) -> Cut {
+        let (columns, marks) = (Columns::plain(&self.origin.headers), self.mark().into_iter().collect());
+        Cut { text: Text::InPlace(text), columns, marks }
+    }
+}
+
+/// The text of `records`, which were found in `raw`, which lies at `start` of its buffer.
+fn take_text(records: &mut Records, raw: &mut [u8], start: usize) -> Text {
+    let length = records.text_bytes();
+    if let Some(mut text) = records.text.take() {
+        text.truncate(length);
+        return Text::Copied(text);
+    }
+    if length < raw.len() {
+        lines::clean(raw);
+    }
+    Text::InPlace(start..start + length)
+}
+
+impl Text {
+    fn of<'a>(&'a self, raw: &'a [u8]) -> &'a [u8] {
+        match self {
+            Self::InPlace(range) => &raw[range.clone()],
+            Self::Copied(text) => text,
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::units::Size;
+fn share(mut bytes: Vec<u8>, length: usize) -> Bytes {
+    bytes.truncate(length);
+    bytes.into_boxed_slice().into()
+}
 
-    /// Each record as its offset, its `partial` header and its body.
-    fn decode(raw: &[u8], max_line_bytes: u64, mut read_size: impl FnMut() -> usize) -> Vec<(u64, String, Vec<u8>)> {
-        let options = Options { max_line_bytes: Size(max_line_bytes) };
-        let decoding = Decoding::new(&options, Some("offset".into()), BufferPool::default(), Meter::new("test"));
-        let mut decoder = decoding.decoder(Origin { stream: Some(StreamId(1)), ..Origin::default() });
-        let mut records = Vec::new();
-        let mut emit = |batch: Batch| {
-            let end = batch.marks().get(StreamId(1)).unwrap();
-            assert_eq!(end.fingerprint, Window::after(&raw[..end.offset as usize]).fingerprint());
-            records.extend(batch.events().map(|event| {
-                let partial = event.header(PARTIAL_HEADER).unwrap_or_default().to_owned();
-                (event.header("offset").unwrap().parse().unwrap(), partial, event.body.to_vec())
-            }));
-        };
-        let mut input = raw;
-        while decoder.read(&mut (&mut input).take(read_size() as u64), &mut emit).unwrap() > 0 {}
-        decoder.flush(&mut emit);
-        assert_eq!((decoder.emitted().offset, decoder.held_bytes()), (raw.len() as u64, 0));
-        records
+/// `share_start` gives up the start of `raw` without a copy, which serves the usual case of one cut.
+fn emit_cuts<R: AsRef<[u8]>>(
+    mut cuts: Vec<Cut>,
+    raw: R,
+    share_start: impl FnOnce(R, usize) -> Bytes,
+    emit: &mut impl FnMut(Batch),
+) {
+    cuts.retain(|cut| !cut.marks.is_empty() || !cut.text.of(raw.as_ref()).is_empty());
+    let mut finish = |columns: Columns, marks: Vec<Mark>, text| {
+        emit(marks.into_iter().fold(columns.into_batch(text), Batch::with_mark))
+    };
+    if let [Cut { text: Text::InPlace(Range { start: 0, end }), .. }] = cuts[..] {
+        let cut = cuts.remove(0);
+        return finish(cut.columns, cut.marks, share_start(raw, end));
     }
-
-    #[test]
-    fn removes_the_bom_line_ends_and_holes_and_nothing_else() {
-        let raw = b"\xEF\xBB\xBFone\r\n\r\na\rb\0\0\0\0\0\0\0\0c\n\0\0\0\0\0\0\0\0\0after\n\0\xEF\xBB\xBF\nlast";
-        let expected: [(u64, &str, &[u8]); 6] = [
-            (3, "", b"one"),
-            (8, "", b""),
-            (10, "", b"a\rb\0\0\0\0\0\0\0\0c"),
-            (32, "", b"after"),
-            (38, "", b"\0\xEF\xBB\xBF"),
-            (43, "unterminated", b"last"),
-        ];
-        for size in 1..=raw.len() {
-            assert_eq!(decode(raw, 64, || size), expected.map(|(at, why, body)| (at, why.into(), body.into())));
-        }
-    }
-
-    #[test]
-    fn a_long_line_goes_out_in_marked_pieces_between_untouched_neighbours() {
-        let raw = [b"before\n", &vec![b'x'; 5 << 20][..], b"\r\nafter\n"].concat();
-        let records = decode(&raw, 2 << 20, || usize::MAX);
-        let shapes: Vec<_> = records.iter().map(|(_, why, body)| (why.as_str(), body.len())).collect();
-        assert_eq!(shapes, [("", 6), ("split", 2 << 20), ("split", 2 << 20), ("", 1 << 20), ("", 5)]);
-    }
-
-    #[test]
-    fn the_output_does_not_depend_on_where_reads_end() {
-        let parts: [&[u8]; 8] = [b"\n", b"\r\n", b"\r", b"\0", &[0; 7], &[b'x'; 31], b"y", "é€".as_bytes()];
-        for seed in 0..500 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let raw: Vec<u8> = (0..80).flat_map(|_| parts[random.usize(..parts.len())]).copied().collect();
-            assert_eq!(decode(&raw, 64, || random.usize(1..20)), decode(&raw, 64, || usize::MAX), "seed {seed}");
+    for Cut { text, columns, marks } in cuts {
+        match text {
+            Text::InPlace(range) => finish(columns, marks, Bytes::copy_from_slice(&raw.as_ref()[range])),
+            Text::Copied(text) => finish(columns, marks, text.into_boxed_slice().into()),
         }
     }
 }
