@@ -1,26 +1,37 @@
 //! The source types, one module each.
 
+mod exec;
+
 use crate::flow::{Context, Keys, Source, Streams};
 
 /// The options of one source.
 #[derive(Clone, Debug)]
-pub enum SourceOptions {}
+pub enum SourceOptions {
+    Exec(exec::Options),
+}
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &[];
+    pub const TYPES: &[&str] = &["exec"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
-    pub fn read(_kind: &str, _keys: &mut impl Keys) -> Option<Self> {
-        None
+    pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
+        match kind {
+            "exec" => exec::Options::read(keys).map(Self::Exec),
+            _ => None,
+        }
     }
 
     /// The globs of the local files that the source reads.
     pub fn patterns(&self) -> Vec<String> {
-        match *self {}
+        match self {
+            Self::Exec(options) => options.patterns(),
+        }
     }
 
     /// Loads the source's state. It reads nothing until it runs.
-    pub fn open(&self, _context: Context, _streams: Streams) -> anyhow::Result<Box<dyn Source>> {
-        match *self {}
+    pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
+        match self {
+            Self::Exec(options) => options.open(context, streams),
+        }
     }
 }
