@@ -163,6 +163,15 @@ impl Catalog {
         journal.commit(vec![Edit::Put(id, record)])
     }
 
+    /// Notes that all files are now in `folder`, as a spool's are when the data folder has been moved.
+    pub(super) fn relocate(&self, folder: &Path) -> io::Result<()> {
+        let relocated = |(&id, file): (&FileId, &FileRecord)| {
+            let local = folder.join(file.local.file_name()?);
+            (local != file.local).then(|| Edit::Put(id, FileRecord { local, ..file.clone() }))
+        };
+        self.commit(self.with_files(|files| files.iter().filter_map(relocated).collect()))
+    }
+
     /// Drops the records of files of which nothing is left to publish or delete.
     pub fn forget(&self, ids: &[FileId]) -> io::Result<()> {
         self.commit(ids.iter().copied().map(Edit::Forget).collect())

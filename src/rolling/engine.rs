@@ -16,6 +16,7 @@ use crate::event::{Batch, Marks, Template, as_file_name, host, now_ms};
 use crate::flow::{Context, Pace};
 
 const DEFAULT_FILE_MODE: u32 = 0o640;
+const SPOOL: &str = "spool";
 const MAX_HOST_NAME_BYTES: usize = 40;
 const COMMIT_PLAIN_WITHIN: Duration = Duration::from_millis(250);
 /// Longer, since each commit ends a compressed member.
@@ -71,6 +72,9 @@ impl Engine {
         let catalog_path = context.state_dir.join(placement.catalog_name());
         let (catalog, recovery) = Catalog::open(&*context.disk, &catalog_path)?;
         recovery.report(&catalog_path, &context.meter);
+        if let Placement::Spool { .. } = placement {
+            catalog.relocate(&context.state_dir.join(SPOOL))?;
+        }
         let guarded = match placement {
             Placement::InPlace => Path::new(template.fixed_start().trim_end_matches(|c| c != '/')),
             Placement::Spool { .. } => &context.state_dir,
@@ -238,7 +242,7 @@ impl Engine {
         let host = as_file_name(host::name().split('.').next().unwrap_or_default());
         let host = &host[..host.floor_char_boundary(MAX_HOST_NAME_BYTES)];
         let mut record = FileRecord {
-            local: self.context.state_dir.join("spool").join(number.to_string()),
+            local: self.context.state_dir.join(SPOOL).join(number.to_string()),
             folder: folder.to_owned(),
             name_start: format!("{prefix}{separator}"),
             number,
