@@ -8,6 +8,7 @@ pub mod config;
 pub mod disk;
 pub mod event;
 pub mod flow;
+pub mod hdfs;
 pub mod records;
 pub mod rolling;
 pub mod segment_log;

@@ -32,7 +32,7 @@ fn main() -> anyhow::Result<()> {
     let cluster = Cluster::start(Setup { http_port: PORT, ..Setup::new(version) }, &std::env::temp_dir());
     cluster.put("/", "SETPERMISSION&permission=777");
 
-    let dfs = cluster.config_dir().with_file_name("dfs");
+    let dfs = cluster.config_dir().with_file_name("hdfs-dfs");
     let shell = cluster.java(FS_SHELL);
     let arguments = shell_words::join(shell.get_args().map(|argument| argument.to_string_lossy()));
     fs::write(&dfs, format!("#!/bin/sh\nHADOOP_USER_NAME={SUPERUSER} exec java {arguments} \"$@\"\n"))?;
