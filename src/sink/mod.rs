@@ -1,6 +1,7 @@
 //! The sink types, one module each.
 
 mod file;
+mod hdfs;
 
 use crate::flow::{Context, Keys, Sink};
 
@@ -8,15 +9,17 @@ use crate::flow::{Context, Keys, Sink};
 #[derive(Clone, Debug)]
 pub enum SinkOptions {
     File(file::Options),
+    Hdfs(hdfs::Options),
 }
 
 impl SinkOptions {
-    pub const TYPES: &[&str] = &["file"];
+    pub const TYPES: &[&str] = &["file", "hdfs"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "file" => file::Options::read(keys).map(Self::File),
+            "hdfs" => hdfs::Options::read(keys).map(Self::Hdfs),
             _ => None,
         }
     }
@@ -25,6 +28,7 @@ impl SinkOptions {
     pub fn local_outputs(&self) -> Vec<String> {
         match self {
             Self::File(options) => options.local_outputs(),
+            Self::Hdfs(_) => Vec::new(),
         }
     }
 
@@ -32,6 +36,7 @@ impl SinkOptions {
     pub fn open(&self, context: Context) -> anyhow::Result<Box<dyn Sink>> {
         Ok(match self {
             Self::File(options) => Box::new(file::FileSink::open(options, context)?),
+            Self::Hdfs(options) => Box::new(hdfs::HdfsSink::open(options, context)?),
         })
     }
 }

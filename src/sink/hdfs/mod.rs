@@ -1,0 +1,121 @@
+//! The `hdfs` sink: rolling files in a local spool, of which an uploader publishes copies.
+//!
+//! An event is committed once it is in the spool, so a slow or absent HDFS holds nothing up until
+//! the spool is full. Each spool file then goes through these steps, which its record in the
+//! catalog follows:
+//!
+//! 1. An in-use name is recorded, and then created in HDFS with the bytes committed so far.
+//! 2. Later bytes are appended. Only the length that HDFS reports afterwards proves a write.
+//!    After any failure, or a restart, the name is deleted and the file starts over at step 1.
+//! 3. Once the file has rolled and is all there, it is [published](crate::rolling::publish).
+//! 4. Its record is emptied, the spool file is removed, and the record is forgotten.
+
+mod options;
+mod remote;
+mod schedule;
+mod task;
+mod uploader;
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use bytesize::ByteSize;
+
+pub use options::Options;
+use remote::Remote;
+use task::Worker;
+use uploader::Uploader;
+
+use crate::event::{Batch, Marks};
+use crate::flow::{Context, Pace, Sink};
+use crate::hdfs::WebHdfs;
+use crate::rolling::{Engine, Placement};
+
+/// Each file that waits in the spool has a record in memory.
+const MAX_WAITING_FILES: usize = 10_000;
+
+pub struct HdfsSink {
+    engine: Engine,
+    worker: Arc<Worker>,
+    /// It runs from the first recovery to the close.
+    uploader: Option<Uploader>,
+}
+
+impl HdfsSink {
+    pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
+        let settings = options.settings()?;
+        tracing::info!("{}: uploads to {} as the user {}", context.meter, settings.address, settings.user);
+        let transport = Box::new(WebHdfs::new(settings, &context)?);
+        let remote = Remote::new(transport, options.address.clone(), context.stop.clone());
+        let spool = Placement::Spool { max_bytes: options.spool_max_bytes };
+        let engine = Engine::open(&options.folder, &options.rolling, spool, context.clone())?;
+        let worker = Worker { remote, catalog: engine.catalog().clone(), options: options.clone(), context };
+        Ok(Self { engine, worker: Arc::new(worker), uploader: None })
+    }
+
+    fn wake_uploader(&self) {
+        self.uploader.iter().for_each(Uploader::wake);
+    }
+}
+
+impl Sink for HdfsSink {
+    fn committed_marks(&self) -> Marks {
+        self.engine.catalog().marks()
+    }
+
+    fn recover(&mut self) -> anyhow::Result<()> {
+        // It starts even if the recovery fails, since uploading is what frees the disk.
+        let recovered = self.engine.recover();
+        if self.uploader.is_none() {
+            self.uploader = Some(Uploader::start(self.worker.clone())?);
+        }
+        self.wake_uploader();
+        Ok(recovered?)
+    }
+
+    fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        Ok(self.engine.write(batch)?)
+    }
+
+    /// Nobody reads the spool before a commit.
+    fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn commit(&mut self, marks: &Marks) -> anyhow::Result<()> {
+        self.engine.commit(marks)?;
+        self.wake_uploader();
+        Ok(())
+    }
+
+    fn maintain(&mut self) -> anyhow::Result<Pace> {
+        for id in self.uploader.iter().flat_map(Uploader::files_to_roll) {
+            self.engine.roll_early(id)?;
+        }
+        let mut pace = self.engine.maintain()?;
+        let max_files = MAX_WAITING_FILES + self.worker.options.rolling.max_open_files;
+        if self.engine.catalog().with_files(|files| files.len() >= max_files) {
+            pace.paused = Some(format!("{MAX_WAITING_FILES} files wait in the spool; it goes on as they go up"));
+        }
+        Ok(pace)
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        self.engine.close()?;
+        let cause = self.uploader.take().and_then(Uploader::finish);
+        let (files, bytes) = self.engine.catalog().with_files(|files| {
+            let lengths = files.values().map(|file| file.length).filter(|&length| length > 0);
+            (lengths.clone().count(), lengths.sum::<u64>())
+        });
+        if files > 0 {
+            bail!(
+                "{} in {files} file{} will stay in the spool under {} and go up at the next start: {}",
+                ByteSize(bytes),
+                if files == 1 { "" } else { "s" },
+                self.worker.context.state_dir.display(),
+                cause.as_deref().unwrap_or("the time to stop ran out"),
+            );
+        }
+        Ok(())
+    }
+}
