@@ -5,13 +5,15 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 
+use crate::channel;
 use crate::config::AgentConfig;
 use crate::disk::{Disk, PRIVATE_FILE, if_found};
 use crate::flow::Ledger;
 use crate::rolling::Engine;
 use crate::telemetry::{Incident, Meter};
 
-const UNDELIVERED: Incident = Incident::warning("bytes_left_by_removed_components");
+const UNDELIVERED_EVENTS: Incident = Incident::warning("events_left_by_removed_channels");
+const UNDELIVERED_BYTES: Incident = Incident::warning("bytes_left_by_removed_sinks");
 
 /// Gives a new source the positions of one that read the same files and is no longer configured.
 ///
@@ -50,10 +52,19 @@ pub(super) fn hand_over_renamed_sources(
 /// Reports the events that components which are no longer configured still hold. They are kept.
 pub(super) fn report_undelivered(
     config: &AgentConfig,
+    ledger: &Ledger,
     disk: &(dyn Disk + 'static),
     data_dir: &Path,
     meter: &Meter,
 ) -> anyhow::Result<()> {
+    for (dir, events) in channel::unclaimed_queues(ledger, disk)? {
+        let message = format!(
+            "{} holds {events} undelivered events of a channel that is no longer configured; \
+             they are kept, and go out through a file channel that has it as its dir",
+            dir.display()
+        );
+        meter.report(UNDELIVERED_EVENTS, events, message);
+    }
     let folder = data_dir.join("sinks");
     for name in if_found(disk.list(&folder))?.unwrap_or_default() {
         if config.sinks.iter().any(|sink| *sink.name == name) {
@@ -67,7 +78,7 @@ pub(super) fn report_undelivered(
                 name.display(),
                 ByteSize(bytes),
             );
-            meter.report(UNDELIVERED, bytes, message);
+            meter.report(UNDELIVERED_BYTES, bytes, message);
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! A running agent: its wiring, the one sink runner, and the order in which all stops.
 
 pub mod data_dir;
+pub mod dead_letters;
 mod leftovers;
 mod lifecycle;
 mod report;

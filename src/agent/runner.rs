@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
+use super::dead_letters::DeadLetters;
 use crate::event::{Batch, Marks};
 use crate::flow::{Channel, Context, Sink, Stage, Take, Ticket};
 
 /// Batches are kept until they are committed, so this much of them forces a commit.
 const HELD_BYTES: usize = 12 << 20;
-const PAUSE_POLL: Duration = Duration::from_millis(20);
+/// A paused sink is asked again soon at first, and less often as the pause goes on.
+const PAUSE_POLL: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(100));
 /// A pause that ends sooner is the usual rhythm of a sink that is slower than its source.
 const QUIET_PAUSE: Duration = Duration::from_secs(3);
 const WRITING: &str = "writing";
@@ -26,6 +28,7 @@ pub struct Runner {
     held_bytes: usize,
     /// How many of `held` the sink has accepted since it last recovered.
     written: usize,
+    dead_letters: DeadLetters,
     first_written_at: Instant,
     paused_since: Option<Instant>,
     needs_recovery: bool,
@@ -42,6 +45,7 @@ impl Runner {
             held: Vec::new(),
             held_bytes: 0,
             written: 0,
+            dead_letters: DeadLetters::default(),
             first_written_at: Instant::now(),
             paused_since: None,
             needs_recovery: true,
@@ -80,6 +84,7 @@ impl Runner {
     pub fn step(&mut self, patience: Duration) -> anyhow::Result<Option<bool>> {
         if self.needs_recovery {
             self.written = 0;
+            self.dead_letters.clear();
             self.sink.recover().inspect_err(|_| self.is_failing = true)?;
         }
         let outcome = self.advance(patience);
@@ -132,7 +137,10 @@ impl Runner {
         if self.written == 0 {
             self.first_written_at = Instant::now();
         }
-        self.sink.write(&self.held[self.written].0)?;
+        let (batch, _) = &self.held[self.written];
+        let written = self.sink.write(batch);
+        self.dead_letters.add(self.sink.take_rejected(), batch.marks());
+        written?;
         self.written += 1;
         Ok(())
     }
@@ -140,16 +148,18 @@ impl Runner {
     fn commit(&mut self) -> anyhow::Result<()> {
         let added = self.held[..self.written].iter().flat_map(|(batch, _)| batch.marks().iter()).collect();
         let marks = self.stage.as_ref().map_or_else(Marks::default, |stage| stage.marks_with(&added));
+        let (dead_events, dead_bytes) = self.dead_letters.commit(&self.context)?;
         self.sink.commit(&marks)?;
 
         let meter = &self.context.meter;
-        let mut tickets = Vec::with_capacity(self.written);
+        let (mut tickets, mut events, mut bytes) = (Vec::with_capacity(self.written), 0, 0);
         for (batch, ticket) in self.held.drain(..std::mem::take(&mut self.written)) {
             self.held_bytes -= batch.memory_bytes();
-            meter.count(batch.len() as u64, batch.text_bytes() as u64);
+            (events, bytes) = (events + batch.len() as u64, bytes + batch.text_bytes() as u64);
             meter.record_delay(batch.read_at().elapsed(), batch.len() as u64);
             tickets.push(ticket);
         }
+        meter.count(events - dead_events, bytes - dead_bytes);
         self.channel.commit(&tickets);
         Ok(())
     }
@@ -163,11 +173,12 @@ impl Runner {
                 Take::End => return self.close().map(Some),
             }
         }
-        if self.paused_since.get_or_insert_with(Instant::now).elapsed() >= QUIET_PAUSE {
+        let paused_for = self.paused_since.get_or_insert_with(Instant::now).elapsed();
+        if paused_for >= QUIET_PAUSE {
             self.is_failing = true;
             self.context.meter.fail(WRITING, cause);
         }
-        self.context.stop.sleep_unless_overdue(PAUSE_POLL.min(patience));
+        self.context.stop.sleep_unless_overdue((paused_for / 4).clamp(PAUSE_POLL.0, PAUSE_POLL.1).min(patience));
         Ok(None)
     }
 

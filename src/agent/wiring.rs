@@ -25,7 +25,6 @@ impl Agent {
         let meter = Meter::new(format!("agent {}", config.name));
         let ledger = Ledger::open(&*disk, &data_dir, &meter)?;
         leftovers::hand_over_renamed_sources(config, &ledger, &*disk, &data_dir)?;
-        leftovers::report_undelivered(config, &*disk, &data_dir, &meter)?;
 
         let mut meters = vec![meter];
         let mut context_of = |kind: &str, name: &str| {
@@ -56,6 +55,7 @@ impl Agent {
             sources.push(SourceTask { source, outlet: Outlet::new(fed, meter.clone()), meter });
         }
 
+        leftovers::report_undelivered(config, &ledger, &*disk, &data_dir, &meters[0])?;
         drop(entered);
         Ok(Self {
             channels: channels.into_values().map(|(meter, open)| (meter, open.channel)).collect(),
@@ -98,7 +98,11 @@ impl Downstream {
             let is_exact = sinks.len() == 1;
             let stage = ledger.stage(if is_exact { sinks[0].0.committed_marks() } else { Marks::default() });
             let name = channel_context.meter.clone();
-            let open = channel.options.open(channel_context, stage.clone()).with_context(|| name.to_string())?;
+            let mut open =
+                channel.options.open(&channel_context, ledger, stage.clone()).with_context(|| name.to_string())?;
+            if let Some((intake, front)) = open.intake.take() {
+                runners.push((name.clone(), Runner::new(intake, front, Some(open.inlet.clone()), channel_context)));
+            }
             for (sink, context) in sinks {
                 let meter = context.meter.clone();
                 runners

@@ -1,14 +1,23 @@
 //! The `memory` channel.
+//!
+//! At an orderly stop it spills the events that no source can read again to a log, and the next
+//! start delivers those first.
 
 use std::collections::VecDeque;
+use std::io;
 use std::time::Duration;
 
+use anyhow::Context as _;
 use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
 
+use super::refuse_zero;
+use super::stored::{Backlog, Stored};
 use crate::event::Batch;
-use crate::flow::{Channel, Keys, Outstanding, Stage, Take, Ticket};
+use crate::flow::{Channel, Context, Keys, Ledger, Outstanding, Stage, Take, Ticket};
 use crate::units::Size;
+
+const SPILL_SEGMENT_BYTES: u32 = 64 << 20;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
@@ -28,17 +37,19 @@ impl Default for Options {
 impl Options {
     pub fn read(keys: &mut impl Keys) -> Option<Self> {
         let options: Self = keys.read()?;
-        for (key, value) in [("capacity", options.capacity), ("byte_capacity", options.byte_capacity.0)] {
-            if value == 0 {
-                keys.error(key, format!("{key} must be more than 0; leave it out to get the default"));
-            }
-        }
+        refuse_zero(keys, options.capacity, options.byte_capacity);
         Some(options)
+    }
+
+    pub(super) fn of_bytes(byte_capacity: Size) -> Self {
+        Self { byte_capacity, ..Self::default() }
     }
 }
 
 pub struct MemoryChannel {
     options: Options,
+    context: Context,
+    ledger: Ledger,
     sinks: Stage,
     queue: Mutex<Queue>,
     has_batch: Condvar,
@@ -52,17 +63,36 @@ struct Queue {
     bytes: u64,
     outstanding: Outstanding,
     input_ended: bool,
+    /// What an earlier stop left on disk, until it has been delivered.
+    spill: Option<(Stored, Backlog)>,
 }
 
 impl MemoryChannel {
-    pub fn new(options: &Options, sinks: Stage) -> Self {
-        Self {
+    pub fn open(options: &Options, context: &Context, ledger: &Ledger, sinks: Stage) -> io::Result<Self> {
+        let channel = Self {
             options: options.clone(),
+            context: context.clone(),
+            ledger: ledger.clone(),
             sinks,
             queue: Mutex::default(),
             has_batch: Condvar::new(),
             has_room: Condvar::new(),
+        };
+        if Stored::exists(&*context.disk, &context.state_dir)? {
+            channel.queue.lock().spill = Some(channel.open_spill()?);
         }
+        Ok(channel)
+    }
+
+    fn open_spill(&self) -> io::Result<(Stored, Backlog)> {
+        Stored::open(&self.context.state_dir, SPILL_SEGMENT_BYTES, &self.context, &self.ledger, &self.sinks)
+    }
+
+    fn spill(&self, batches: &[&Batch], open: Option<Stored>) -> io::Result<()> {
+        let mut stored = open.map_or_else(|| self.open_spill().map(|(stored, _)| stored), Ok)?;
+        batches.iter().try_for_each(|batch| stored.queue.append(batch))?;
+        // Marks that a file channel of this name left here stay valid.
+        stored.queue.commit(&stored.queue.marks().clone())
     }
 
     fn admits(&self, queue: &Queue, batch: &Batch) -> bool {
@@ -108,6 +138,18 @@ impl Channel for MemoryChannel {
 
     fn take(&self, wait: Duration) -> Take {
         let mut queue = self.queue.lock();
+        match queue.spill.as_mut().map(|(_, backlog)| backlog.next()) {
+            Some(Ok(Some(batch))) => {
+                let ticket = queue.outstanding.issue(&batch);
+                return Take::Batch(batch, ticket);
+            }
+            Some(Err(_)) => {
+                drop(queue);
+                self.context.stop.sleep_unless_overdue(wait);
+                return Take::Idle;
+            }
+            _ => {}
+        }
         if !wait.is_zero() {
             self.has_batch.wait_while_for(&mut queue, |queue| queue.batches.is_empty() && !queue.input_ended, wait);
         }
@@ -122,8 +164,11 @@ impl Channel for MemoryChannel {
     }
 
     fn commit(&self, tickets: &[Ticket]) {
-        let released = self.queue.lock().outstanding.commit(tickets);
-        self.sinks.advance(&released);
+        let mut queue = self.queue.lock();
+        self.sinks.advance(&queue.outstanding.commit(tickets));
+        if let Some((mut stored, _)) = queue.spill.take_if(|(stored, _)| stored.floor() >= stored.queue.end_offset()) {
+            stored.tidy();
+        }
     }
 
     fn end_input(&self) {
@@ -132,10 +177,21 @@ impl Channel for MemoryChannel {
     }
 
     fn close(&self) -> anyhow::Result<()> {
-        let queue = self.queue.lock();
+        let mut queue = self.queue.lock();
+        let mut stored = queue.spill.take().map(|(stored, _)| stored);
+        stored.iter_mut().for_each(Stored::tidy);
         let undelivered = queue.outstanding.batches().chain(&queue.batches);
-        let lost: usize = undelivered.filter(|batch| !batch.is_replayable()).map(Batch::len).sum();
-        anyhow::ensure!(lost == 0, "{lost} events that cannot be read again were not delivered");
+        let batches: Vec<_> = undelivered.filter(|batch| !batch.is_replayable()).collect();
+        let events: usize = batches.iter().map(|batch| batch.len()).sum();
+        if events > 0 {
+            self.spill(&batches, stored)
+                .with_context(|| format!("{events} events that cannot be read again are lost"))?;
+            let Context { meter, state_dir, .. } = &self.context;
+            tracing::warn!(
+                "{meter}: {events} undelivered events are kept in {} for the next start",
+                state_dir.display()
+            );
+        }
         Ok(())
     }
 }

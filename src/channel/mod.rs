@@ -1,15 +1,21 @@
 //! The channel types, one module each.
 
+mod file;
 mod memory;
+mod stored;
 
 use std::sync::Arc;
 
-use crate::flow::{Channel, Context, Keys, Stage};
+pub use stored::unclaimed_queues;
+
+use crate::flow::{Channel, Context, Keys, Ledger, Sink, Stage};
+use crate::units::Size;
 
 /// The options of one channel.
 #[derive(Clone, Debug)]
 pub enum ChannelOptions {
     Memory(memory::Options),
+    File(file::Options),
 }
 
 /// A channel that is ready for use.
@@ -17,25 +23,46 @@ pub struct OpenChannel {
     pub channel: Arc<dyn Channel>,
     /// The stage that the channel's sources feed.
     pub inlet: Stage,
+    /// For a channel that stores what is put: the sink that does so, and the queue that it drains.
+    pub intake: Option<(Box<dyn Sink>, Arc<dyn Channel>)>,
 }
 
 impl ChannelOptions {
-    pub const TYPES: &[&str] = &["memory"];
+    pub const TYPES: &[&str] = &["memory", "file"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "memory" => memory::Options::read(keys).map(Self::Memory),
+            "file" => file::Options::read(keys).map(Self::File),
             _ => None,
         }
     }
 
+    /// The globs of the files that the channel writes outside the data folder.
+    pub fn local_outputs(&self) -> Vec<String> {
+        match self {
+            Self::Memory(_) => Vec::new(),
+            Self::File(options) => options.local_outputs(),
+        }
+    }
+
     /// `sinks` is the stage of the sinks that drain the channel.
-    pub fn open(&self, _context: Context, sinks: Stage) -> anyhow::Result<OpenChannel> {
+    pub fn open(&self, context: &Context, ledger: &Ledger, sinks: Stage) -> anyhow::Result<OpenChannel> {
         match self {
             Self::Memory(options) => {
-                Ok(OpenChannel { channel: Arc::new(memory::MemoryChannel::new(options, sinks.clone())), inlet: sinks })
+                let channel = Arc::new(memory::MemoryChannel::open(options, context, ledger, sinks.clone())?);
+                Ok(OpenChannel { channel, inlet: sinks, intake: None })
             }
+            Self::File(options) => options.open(context, ledger, sinks),
+        }
+    }
+}
+
+fn refuse_zero(keys: &mut impl Keys, capacity: u64, byte_capacity: Size) {
+    for (key, value) in [("capacity", capacity), ("byte_capacity", byte_capacity.0)] {
+        if value == 0 {
+            keys.error(key, format!("{key} must be more than 0; leave it out to get the default"));
         }
     }
 }

@@ -110,7 +110,7 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
     let (sources, channels, sinks) = (sources?, channels?, sinks?);
     let data_dir = keys.as_ref().and_then(|keys| keys.data_dir.as_deref());
     wiring::check_links(agent, &sources, &channels, &sinks, findings);
-    wiring::check_loops(agent, data_dir, &sources, &sinks, findings);
+    wiring::check_loops(agent, data_dir, &sources, &channels, &sinks, findings);
 
     let keys = keys?;
     Some(AgentConfig {

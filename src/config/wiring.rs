@@ -110,6 +110,7 @@ pub fn check_loops(
     agent: &Entry,
     data_dir: Option<&Path>,
     sources: &[Part<SourceOptions>],
+    channels: &[Part<ChannelOptions>],
     sinks: &[Part<SinkOptions>],
     findings: &mut Findings,
 ) {
@@ -130,6 +131,15 @@ pub fn check_loops(
                 format!("sink {:?}: source {name:?} would read its output again, without end", sink.entry.key),
                 "write to a folder that the source does not read, or narrow the source's pattern",
             );
+        }
+        for channel in channels {
+            if channel.options.as_ref().is_some_and(|options| input.overlap(&Globs::new(&options.local_outputs()))) {
+                report(
+                    channel.span_of(&["dir"]),
+                    format!("channel {:?}: source {name:?} would read its files, without end", channel.entry.key),
+                    "keep the channel in a folder that the source does not read, or narrow the source's pattern",
+                );
+            }
         }
         if let Some((_, node)) = state.as_ref().filter(|(state, _)| input.overlap(state)) {
             report(

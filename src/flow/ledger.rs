@@ -120,6 +120,13 @@ impl Ledger {
         Streams::new(self.clone(), owner)
     }
 
+    /// The saved streams of owners that have not asked for theirs since this start.
+    pub fn unclaimed(&self) -> Vec<StreamRecord> {
+        let journal = self.0.journal.lock();
+        let progress = self.0.progress.lock();
+        journal.state().streams.values().filter(|record| !progress.feeds.contains_key(&record.owner)).cloned().collect()
+    }
+
     /// Gives the streams and note of a component to its new name.
     pub fn rename_owner(&self, from: &str, to: &str) -> io::Result<()> {
         self.0.journal.lock().commit(vec![Edit::Rename { from: from.into(), to: to.into() }])

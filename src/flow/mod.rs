@@ -26,7 +26,7 @@ pub use context::{Context, Once};
 pub use keys::Keys;
 pub use ledger::{Ledger, Stage, StreamRecord};
 pub use outlet::Outlet;
-pub use sink::{Pace, Sink};
+pub use sink::{Pace, Rejected, Sink};
 pub use source::Source;
 pub use stop::Stop;
 pub use streams::Streams;

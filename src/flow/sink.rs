@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::event::{Batch, Marks};
+use crate::event::{Batch, Event, Headers, Marks};
 
 /// Delivers batches. One runner drives every sink, on a thread of its own, and does all retrying.
 ///
@@ -15,6 +15,12 @@ pub trait Sink: Send {
 
     /// Accepts a batch, which need not be durable or even visible yet.
     fn write(&mut self, batch: &Batch) -> anyhow::Result<()>;
+
+    /// The events of the last write that no retry can deliver, and that the sink has left out. The
+    /// runner puts them in the dead-letter log before it commits.
+    fn take_rejected(&mut self) -> Vec<Rejected> {
+        Vec::new()
+    }
 
     /// Nothing more is waiting: a good moment to make what was written visible.
     fn flush(&mut self) -> anyhow::Result<()>;
@@ -42,4 +48,19 @@ pub struct Pace {
     pub wake_after: Duration,
     /// Why the sink can take nothing at present. The runner commits what it holds and waits.
     pub paused: Option<String>,
+}
+
+/// An event that a sink can never deliver.
+#[derive(Clone, Debug)]
+pub struct Rejected {
+    pub body: Vec<u8>,
+    pub time_ms: i64,
+    pub headers: Headers,
+    pub reason: String,
+}
+
+impl Rejected {
+    pub fn new(event: &Event, reason: String) -> Self {
+        Self { body: event.body.to_vec(), time_ms: event.time_ms, headers: event.headers().collect(), reason }
+    }
 }

@@ -106,9 +106,14 @@ impl Queue {
         Ok(())
     }
 
+    /// Whether [`Queue::delete_below`] would delete anything.
+    pub fn has_segment_below(&self, offset: u64) -> bool {
+        !self.closed.is_empty() && self.base_of(1) <= offset
+    }
+
     /// Deletes the closed segments that lie wholly below `offset`. An error here needs no roll-back.
     pub fn delete_below(&mut self, offset: u64) -> io::Result<()> {
-        while !self.closed.is_empty() && self.base_of(1) <= offset {
+        while self.has_segment_below(offset) {
             Segment { dir: self.dir.clone(), base: self.base_of(0) }.remove(&*self.disk)?;
             // One by one, so that power loss cannot bring back an older segment without a newer.
             self.disk.sync_dir(&self.dir)?;

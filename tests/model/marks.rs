@@ -119,7 +119,8 @@ fn random_run(config: &AgentConfig, seed: u64) {
 }
 
 /// Hits each disk call of a short run in turn, from the first start to the last rename.
-fn fault_at_each_call(config: &AgentConfig, fault: Fault, restart: fn(&FakeDisk)) {
+fn fault_at_each_call(channel: &str, fault: Fault, restart: fn(&FakeDisk)) {
+    let config = &two_exact_sinks_and_a_shared_channel(channel);
     const AVAILABLE: [u64; STREAMS] = [30, 12];
     for call in 0.. {
         let disk = FakeDisk::new(call);
@@ -136,31 +137,39 @@ fn fault_at_each_call(config: &AgentConfig, fault: Fault, restart: fn(&FakeDisk)
     }
 }
 
-const MEMORY: &str = "type = 'memory'";
+macro_rules! through_channel {
+    ($name:ident, $keys:expr, $seeds:expr) => {
+        mod $name {
+            use super::*;
 
-#[test]
-fn random_faults_crashes_and_full_disks_through_memory_channels() {
-    let config = two_exact_sinks_and_a_shared_channel(MEMORY);
-    (0..150).for_each(|seed| random_run(&config, seed));
+            #[test]
+            fn random_faults_crashes_and_full_disks() {
+                let config = two_exact_sinks_and_a_shared_channel($keys);
+                (0..$seeds).for_each(|seed| random_run(&config, seed));
+            }
+
+            #[test]
+            fn a_kill_at_each_disk_call() {
+                fault_at_each_call($keys, Fault::Crash, FakeDisk::restart);
+            }
+
+            #[test]
+            fn power_loss_at_each_disk_call() {
+                fault_at_each_call($keys, Fault::Crash, FakeDisk::lose_power);
+            }
+
+            #[test]
+            fn an_error_at_each_disk_call() {
+                fault_at_each_call($keys, Fault::Error, FakeDisk::lose_power);
+            }
+
+            #[test]
+            fn a_kill_while_recovering_from_an_error_at_each_disk_call() {
+                (0..3).for_each(|later| fault_at_each_call($keys, Fault::ErrorThenCrash(later), FakeDisk::restart));
+            }
+        }
+    };
 }
 
-#[test]
-fn a_kill_at_each_disk_call() {
-    fault_at_each_call(&two_exact_sinks_and_a_shared_channel(MEMORY), Fault::Crash, FakeDisk::restart);
-}
-
-#[test]
-fn power_loss_at_each_disk_call() {
-    fault_at_each_call(&two_exact_sinks_and_a_shared_channel(MEMORY), Fault::Crash, FakeDisk::lose_power);
-}
-
-#[test]
-fn an_error_at_each_disk_call() {
-    fault_at_each_call(&two_exact_sinks_and_a_shared_channel(MEMORY), Fault::Error, FakeDisk::lose_power);
-}
-
-#[test]
-fn a_kill_while_recovering_from_an_error_at_each_disk_call() {
-    let config = two_exact_sinks_and_a_shared_channel(MEMORY);
-    (0..3).for_each(|later| fault_at_each_call(&config, Fault::ErrorThenCrash(later), FakeDisk::restart));
-}
+through_channel!(memory_channel, "type = 'memory'", 150);
+through_channel!(file_channel, "type = 'file'", 100);

@@ -114,9 +114,10 @@ impl Pipeline {
     }
 
     pub fn assert_nothing_reported_lost(&self) {
+        const HARMLESS: [&str; 2] = ["state_files_damaged", "indexes_rebuilt"];
         for meter in &self.meters {
             let incidents = meter.read().incidents;
-            assert!(incidents.keys().all(|incident| incident.name == "state_files_damaged"), "{meter}: {incidents:?}");
+            assert!(incidents.keys().all(|incident| HARMLESS.contains(&incident.name)), "{meter}: {incidents:?}");
         }
     }
 }

@@ -1,0 +1,235 @@
+//! The `file` channel: a segmented log between its sources and its sinks.
+//!
+//! Sources put into a small memory channel. From there an [`Intake`], which is driven like any
+//! sink, appends to the log and commits the sources' marks. The channel's sinks read the log back.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use parking_lot::{Condvar, Mutex};
+use serde::Deserialize;
+
+use super::memory::{self, MemoryChannel};
+use super::stored::{Backlog, Stored};
+use super::{OpenChannel, refuse_zero};
+use crate::disk::{PRIVATE_DIR, SpaceGuard};
+use crate::event::{Batch, Marks};
+use crate::flow::{Channel, Context, Keys, Ledger, Outstanding, Pace, Sink, Stage, Take, Ticket};
+use crate::segment_log::{Lock, Queue, Right};
+use crate::units::Size;
+
+/// How long an event waits for others to share its sync.
+const COMMIT_WITHIN: Duration = Duration::from_millis(20);
+const FRONT_BYTES: Size = Size::mib(2);
+/// The active segment is deleted too once it is delivered, this large, and no longer written to.
+const WORTH_A_ROLL_BYTES: u64 = 64 << 10;
+const QUIET: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// The folder of the log. The default is under the agent's data folder.
+    dir: Option<PathBuf>,
+    /// The most events that may wait for a sink.
+    capacity: u64,
+    /// The most disk space that the log may take.
+    byte_capacity: Size,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { dir: None, capacity: u64::MAX, byte_capacity: Size::mib(1024) }
+    }
+}
+
+impl Options {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let options: Self = keys.read()?;
+        refuse_zero(keys, options.capacity, options.byte_capacity);
+        if options.dir.as_ref().is_some_and(|dir| dir.as_os_str().is_empty()) {
+            keys.error("dir", "dir is empty; leave it out to keep the channel in the agent's data folder");
+        }
+        Some(options)
+    }
+
+    pub fn local_outputs(&self) -> Vec<String> {
+        let partitions = self.dir.iter().map(|dir| Queue::topic(dir).partition_dir(0));
+        partitions.map(|partition| format!("{}/*", globset::escape(&partition.to_string_lossy()))).collect()
+    }
+
+    pub fn open(&self, context: &Context, ledger: &Ledger, sinks: Stage) -> anyhow::Result<OpenChannel> {
+        let dir = std::path::absolute(self.dir.as_ref().unwrap_or(&context.state_dir))?;
+        // The data folder has a lock of its own.
+        let lock = self.dir.as_ref().map(|_| {
+            let topic = Queue::topic(&dir);
+            context.disk.create_dirs(&topic.partition_dir(0), PRIVATE_DIR)?;
+            Lock::try_take(&topic, Right::Write)?
+                .ok_or_else(|| anyhow!("{} is in use by another channel; give each its own dir", dir.display()))
+        });
+        let lock = lock.transpose()?;
+        // Small enough that most of a full channel can be deleted without a roll.
+        let segment_bytes = (self.byte_capacity.0 / 8).clamp(1 << 20, 64 << 20) as u32;
+        let (stored, backlog) = Stored::open(&dir, segment_bytes, context, ledger, &sinks)?;
+
+        let inlet = ledger.stage(stored.queue.marks().clone());
+        let front_context = Context { state_dir: context.state_dir.join("overflow"), ..context.clone() };
+        let front = Arc::new(MemoryChannel::open(
+            &memory::Options::of_bytes(FRONT_BYTES),
+            &front_context,
+            ledger,
+            inlet.clone(),
+        )?);
+        let channel = Arc::new(FileChannel {
+            front: front.clone(),
+            sinks,
+            stored: Mutex::new(stored),
+            back: Mutex::new(Back { backlog, outstanding: Outstanding::default(), intake_ended: false }),
+            has_batch: Condvar::new(),
+            _lock: lock,
+        });
+        let intake = Intake {
+            channel: channel.clone(),
+            options: self.clone(),
+            space: SpaceGuard::new(context.disk.clone(), &dir, context.min_free_bytes),
+            uncommitted_events: 0,
+            uncommitted_bytes: 0,
+            written_at: Instant::now(),
+        };
+        Ok(OpenChannel { channel, inlet, intake: Some((Box::new(intake), front)) })
+    }
+}
+
+struct FileChannel {
+    front: Arc<MemoryChannel>,
+    sinks: Stage,
+    stored: Mutex<Stored>,
+    back: Mutex<Back>,
+    has_batch: Condvar,
+    _lock: Option<Lock>,
+}
+
+struct Back {
+    backlog: Backlog,
+    outstanding: Outstanding,
+    intake_ended: bool,
+}
+
+impl Channel for FileChannel {
+    fn put(&self, batch: &Batch, wait: Duration) -> bool {
+        self.front.put(batch, wait)
+    }
+
+    fn put_last(&self, batch: &Batch) {
+        self.front.put_last(batch);
+    }
+
+    fn take(&self, wait: Duration) -> Take {
+        let deadline = Instant::now() + wait;
+        let mut back = self.back.lock();
+        loop {
+            match back.backlog.next() {
+                Ok(Some(batch)) => {
+                    let ticket = back.outstanding.issue(&batch);
+                    return Take::Batch(batch, ticket);
+                }
+                Ok(None) if back.intake_ended => return Take::End,
+                _ if wait.is_zero() || self.has_batch.wait_until(&mut back, deadline).timed_out() => return Take::Idle,
+                _ => {}
+            }
+        }
+    }
+
+    fn commit(&self, tickets: &[Ticket]) {
+        self.sinks.advance(&self.back.lock().outstanding.commit(tickets));
+    }
+
+    fn end_input(&self) {
+        self.front.end_input();
+    }
+
+    fn close(&self) -> anyhow::Result<()> {
+        self.front.close()?;
+        self.stored.lock().tidy();
+        Ok(())
+    }
+}
+
+/// Moves batches from the front of a file channel into its log.
+struct Intake {
+    channel: Arc<FileChannel>,
+    options: Options,
+    space: SpaceGuard,
+    uncommitted_events: u64,
+    uncommitted_bytes: u64,
+    written_at: Instant,
+}
+
+impl Intake {
+    /// Gives back what the sinks have committed, and then says why nothing more fits, if so.
+    fn make_room(&self) -> anyhow::Result<Option<String>> {
+        let Options { capacity, byte_capacity, .. } = self.options;
+        let taken = self.channel.back.lock().backlog.offset();
+        let mut stored = self.channel.stored.lock();
+        stored.reclaim(false)?;
+        let is_over_size = |stored: &Stored| stored.queue.bytes() + self.uncommitted_bytes >= byte_capacity.0;
+        let is_quiet = self.written_at.elapsed() >= QUIET && stored.queue.bytes() >= WORTH_A_ROLL_BYTES;
+        if is_quiet || is_over_size(&stored) {
+            stored.reclaim(true)?;
+        }
+        let full = |limit: String| Some(format!("it is full ({limit}), so its sources wait for its sinks"));
+        Ok(if is_over_size(&stored) {
+            full(format!("byte_capacity = {byte_capacity}"))
+        } else if stored.queue.end_offset().saturating_sub(taken) + self.uncommitted_events >= capacity {
+            full(format!("capacity = {capacity}"))
+        } else {
+            self.space.shortage()?
+        })
+    }
+}
+
+impl Sink for Intake {
+    fn committed_marks(&self) -> Marks {
+        self.channel.stored.lock().queue.marks().clone()
+    }
+
+    fn recover(&mut self) -> anyhow::Result<()> {
+        (self.uncommitted_events, self.uncommitted_bytes) = (0, 0);
+        let mut stored = self.channel.stored.lock();
+        // On a full disk, the roll-back may need the space of what has been delivered.
+        let reclaimed = stored.reclaim(false);
+        stored.queue.roll_back()?;
+        Ok(reclaimed?)
+    }
+
+    fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        self.uncommitted_events += batch.len() as u64;
+        self.uncommitted_bytes += batch.text_bytes() as u64;
+        self.written_at = Instant::now();
+        Ok(self.channel.stored.lock().queue.append(batch)?)
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn commit(&mut self, marks: &Marks) -> anyhow::Result<()> {
+        self.channel.stored.lock().queue.commit(marks)?;
+        (self.uncommitted_events, self.uncommitted_bytes) = (0, 0);
+        // Under the lock, so that a sink that has just found nothing does not miss it.
+        let _back = self.channel.back.lock();
+        self.channel.has_batch.notify_all();
+        Ok(())
+    }
+
+    fn maintain(&mut self) -> anyhow::Result<Pace> {
+        Ok(Pace { commit_within: COMMIT_WITHIN, wake_after: QUIET, paused: self.make_room()? })
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        self.channel.back.lock().intake_ended = true;
+        self.channel.has_batch.notify_all();
+        Ok(())
+    }
+}
