@@ -66,6 +66,9 @@ pub trait File: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Whether the file has lost its last name since it was opened.
     fn is_deleted(&self) -> io::Result<bool>;
+    /// When the file was last written, in milliseconds since the epoch.
+    fn modified_ms(&self) -> io::Result<i64>;
+    fn set_modified_ms(&self, time_ms: i64) -> io::Result<()>;
     /// Lets synced bytes that we will not read again leave the page cache.
     fn evict(&self, _range: Range<u64>) {}
 }

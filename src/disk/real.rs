@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, Per
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{Advice, CWD, OFlags, RenameFlags};
 use rustix::io::Errno;
@@ -157,6 +158,16 @@ impl File for RealFile {
 
     fn is_deleted(&self) -> io::Result<bool> {
         Ok(explain(self.file.metadata(), "look at", &self.path)?.nlink() == 0)
+    }
+
+    fn modified_ms(&self) -> io::Result<i64> {
+        let metadata = explain(self.file.metadata(), "look at", &self.path)?;
+        Ok(metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000))
+    }
+
+    fn set_modified_ms(&self, time_ms: i64) -> io::Result<()> {
+        let time = UNIX_EPOCH + Duration::from_millis(time_ms.try_into().unwrap_or(0));
+        explain(self.file.set_modified(time), "set the time of", &self.path)
     }
 
     fn evict(&self, range: Range<u64>) {

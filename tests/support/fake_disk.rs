@@ -44,6 +44,7 @@ struct Machine {
     calls: u64,
     fault: Option<(u64, Fault)>,
     crashed: bool,
+    now_ms: i64,
     boot: u64,
 }
 
@@ -52,6 +53,7 @@ struct Inode {
     cached: Vec<u8>,
     durable: Vec<u8>,
     dirty: Vec<Range<usize>>,
+    modified_ms: i64,
 }
 
 struct Handle {
@@ -90,6 +92,7 @@ impl FakeDisk {
             calls: 0,
             fault: None,
             crashed: false,
+            now_ms: 0,
             boot: 0,
         })))
     }
@@ -121,6 +124,11 @@ impl FakeDisk {
     /// The process dies now: every call fails until the restart.
     pub fn crash(&self) {
         self.0.lock().crashed = true;
+    }
+
+    /// Sets the time that written files get.
+    pub fn set_clock(&self, now_ms: i64) {
+        self.0.lock().now_ms = now_ms;
     }
 
     /// Makes the disk so large that `bytes` more fit.
@@ -335,6 +343,7 @@ impl File for Handle {
             inode.cached.resize(inode.cached.len().max(range.end), 0);
             inode.cached[range.clone()].copy_from_slice(&bytes[..length]);
             inode.dirty.push(range);
+            inode.modified_ms = machine.now_ms;
         }
         match fault {
             Some(_) => Err(injected()),
@@ -370,6 +379,15 @@ impl File for Handle {
             }
         }
         fault.map_or(Ok(()), |_| Err(injected()))
+    }
+
+    fn modified_ms(&self) -> io::Result<i64> {
+        Ok(self.alive()?.inodes[self.inode].modified_ms)
+    }
+
+    fn set_modified_ms(&self, time_ms: i64) -> io::Result<()> {
+        self.alive()?.inodes[self.inode].modified_ms = time_ms;
+        Ok(())
     }
 
     fn is_deleted(&self) -> io::Result<bool> {
