@@ -14,5 +14,6 @@ pub mod rolling;
 pub mod segment_log;
 pub mod sink;
 pub mod source;
+pub mod tail;
 pub mod telemetry;
 pub mod units;

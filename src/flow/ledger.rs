@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Streams;
-use crate::disk::{Disk, Journal, State};
+use crate::disk::{Disk, Journal, Recovery, State};
 use crate::event::{Batch, Mark, Marks, Position, StreamId};
 use crate::telemetry::Meter;
 
@@ -20,6 +20,7 @@ pub(super) struct Shared {
     pub journal: Mutex<Journal<Table>>,
     /// Never held during a disk call, so that a stage does not wait for the ledger's sync.
     pub progress: Mutex<Progress>,
+    pub was_lost: bool,
 }
 
 /// What the ledger keeps of one stream.
@@ -98,7 +99,8 @@ impl Ledger {
         let path = data_dir.join(Self::NAME);
         let (journal, recovery) = Journal::open(disk, &path)?;
         recovery.report(&path, meter);
-        Ok(Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default() })))
+        let was_lost = recovery == Recovery::Lost;
+        Ok(Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default(), was_lost })))
     }
 
     /// The saved streams of an agent that may be running, or `None` if it has no ledger.

@@ -35,6 +35,11 @@ impl Streams {
         Ok(journal.state().notes.get(&self.owner).map(|note| serde_json::from_str(note.get())).transpose()?)
     }
 
+    /// Whether the ledger was found destroyed at this start. It is then empty, yet this is no first start.
+    pub fn were_lost(&self) -> bool {
+        self.ledger.0.was_lost
+    }
+
     /// The position up to which every stage has committed a saved stream, and so the place to resume.
     pub fn floor(&self, stream: StreamId) -> Option<Position> {
         let journal = self.ledger.0.journal.lock();

@@ -140,6 +140,11 @@ impl Decoder {
         self.held.len()
     }
 
+    /// Whether whole lines, its own or handed over, wait to become a record.
+    pub fn has_open_record(&self) -> bool {
+        self.is_waiting || self.pending_bytes > 0 || !self.inherited.is_empty()
+    }
+
     /// None while earlier inputs wait, so that after a restart they can be handed over again.
     fn mark(&self) -> Option<Mark> {
         self.origin.mark().filter(|mark| self.inherited.is_empty() && mark.position.offset > 0)

@@ -1,6 +1,7 @@
 //! The source types, one module each.
 
 mod exec;
+mod tail;
 
 use crate::flow::{Context, Keys, Source, Streams};
 
@@ -8,15 +9,17 @@ use crate::flow::{Context, Keys, Source, Streams};
 #[derive(Clone, Debug)]
 pub enum SourceOptions {
     Exec(exec::Options),
+    Tail(tail::Options),
 }
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &["exec"];
+    pub const TYPES: &[&str] = &["tail", "exec"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "exec" => exec::Options::read(keys).map(Self::Exec),
+            "tail" => tail::Options::read(keys).map(Self::Tail),
             _ => None,
         }
     }
@@ -25,6 +28,7 @@ impl SourceOptions {
     pub fn patterns(&self) -> Vec<String> {
         match self {
             Self::Exec(options) => options.patterns(),
+            Self::Tail(options) => options.patterns(),
         }
     }
 
@@ -32,6 +36,7 @@ impl SourceOptions {
     pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
         match self {
             Self::Exec(options) => options.open(context, streams),
+            Self::Tail(options) => options.open(context, streams),
         }
     }
 }

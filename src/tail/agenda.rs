@@ -1,0 +1,86 @@
+//! The chains that have to be reconciled, now or later.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::content::Content;
+use super::record::Name;
+
+/// A reason to reconcile a chain.
+pub struct Suspicion {
+    /// Listings from before this cannot settle it.
+    pub since: Instant,
+    /// How often the folders have changed under the attempt.
+    pub upsets: u8,
+    /// How often it has been put off for trouble that may pass.
+    pub retries: u8,
+    /// Files of the chain that were opened when they were created.
+    pub caught: Vec<(PathBuf, Content)>,
+}
+
+impl Suspicion {
+    pub fn since(since: Instant) -> Self {
+        Self { since, upsets: 0, retries: 0, caught: Vec::new() }
+    }
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    suspicions: HashMap<Name, (Instant, Suspicion)>,
+    /// By time, then shortest name first: `app.log` may claim `app-1.log` before that counts as a log.
+    order: BTreeSet<(Instant, usize, Name)>,
+    /// The time under which all that is due at once is filed.
+    epoch: Option<Instant>,
+    /// Why paths cannot be read at present.
+    pub troubles: BTreeMap<Name, String>,
+}
+
+impl Agenda {
+    pub fn add(&mut self, chain: Name, suspicion: Suspicion) {
+        let due = *self.epoch.get_or_insert_with(Instant::now);
+        self.add_for(due, chain, suspicion);
+    }
+
+    pub fn add_for(&mut self, mut due: Instant, chain: Name, mut suspicion: Suspicion) {
+        let length = chain.as_os_str().len();
+        if let Some((known_due, known)) = self.suspicions.remove(&chain) {
+            self.order.remove(&(known_due, length, chain.clone()));
+            due = due.min(known_due);
+            suspicion.since = suspicion.since.max(known.since);
+            suspicion.upsets = suspicion.upsets.max(known.upsets);
+            suspicion.caught.splice(..0, known.caught);
+        }
+        self.order.insert((due, length, chain.clone()));
+        self.suspicions.insert(chain, (due, suspicion));
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.order.first().map(|(due, ..)| *due)
+    }
+
+    pub fn pop(&mut self, now: Instant) -> Option<(Name, Suspicion)> {
+        self.next_due().filter(|&due| due <= now)?;
+        let chain = self.order.first()?.2.clone();
+        let suspicion = self.take(&chain)?;
+        if self.suspicions.len() < self.suspicions.capacity() / 8 && self.suspicions.capacity() > 1024 {
+            self.suspicions.shrink_to_fit();
+        }
+        Some((chain, suspicion))
+    }
+
+    pub fn take(&mut self, chain: &Name) -> Option<Suspicion> {
+        let (due, suspicion) = self.suspicions.remove(chain)?;
+        self.order.remove(&(due, chain.as_os_str().len(), chain.clone()));
+        Some(suspicion)
+    }
+
+    pub fn is_retrying(&self, chain: &Name) -> bool {
+        self.suspicions.get(chain).is_some_and(|(_, suspicion)| suspicion.retries > 0)
+    }
+
+    /// Whether the chain has changed in a way that has not been looked into yet.
+    pub fn is_unsettled(&self, chain: &Name) -> bool {
+        self.suspicions.get(chain).is_some_and(|(_, suspicion)| suspicion.retries == 0)
+    }
+}

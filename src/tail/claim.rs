@@ -1,0 +1,194 @@
+//! Knowing a generation again: by its inode, in a copy of its content, or as the source of a copy.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::Tailer;
+use super::generation::Key;
+use super::identity::{Landmarks, Sample};
+use super::record::{Fate, Form, Name, Presence, Reason, Role};
+use super::rotation;
+use super::sighting::{Opened, Sighting, link_target};
+use crate::event::Position;
+
+/// How far the clocks of a file and its copy, and our saved record of them, may disagree.
+const CLOCK_SLACK: i64 = Duration::from_secs(3).as_nanos() as i64;
+
+/// How much of a generation a file must hold to be taken for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Share {
+    /// All that we know of it.
+    Whole,
+    /// A beginning: the copy was made before the last lines that we saw were written.
+    Beginning,
+}
+
+impl Tailer {
+    /// Everything that is known of a generation's content.
+    fn evidence(&self, key: Key) -> Vec<Sample> {
+        let generation = &self.table[key];
+        let record = &generation.record;
+        let cuts = self.table.streams.cuts_after(generation.stream, generation.emitted.offset);
+        let positions = cuts.into_iter().chain([generation.emitted]).map(Sample::from).chain([generation.read]);
+        // The original may have been read beyond the end of the copy that has outlived it.
+        let in_reach = |sample: &Sample| record.form == Form::Original || sample.offset <= record.length();
+        record.landmarks.samples().chain(positions.filter(in_reach)).filter(|sample| sample.offset > 0).collect()
+    }
+
+    /// Reads an archive through, once, for all that the chain's generations may ask of it.
+    pub(super) fn survey(&self, chain: &Name, sighting: &mut Sighting, opened: &Opened) -> io::Result<()> {
+        if opened.is_archive && sighting.survey.is_none() {
+            let claimants =
+                self.table.chain(chain).iter().filter(|&&key| self.table[key].record.presence != Presence::Named);
+            let offsets: Vec<u64> = claimants.flat_map(|&key| self.evidence(key)).map(|sample| sample.offset).collect();
+            let go_on = || {
+                self.meter.step();
+                !self.stop.is_requested()
+            };
+            sighting.survey = Some(opened.content.survey(&offsets, go_on)?);
+        }
+        Ok(())
+    }
+
+    /// The generation's own file is at `sighting`, though perhaps with other content by now.
+    pub(super) fn rename(&mut self, key: Key, sighting: &Sighting) {
+        self.move_to(key, sighting);
+        if let Err(error) = self.compare(key, sighting.status) {
+            self.fail(key, &error);
+        }
+    }
+
+    fn move_to(&mut self, key: Key, sighting: &Sighting) {
+        let record = &self.table[key].record;
+        let (path, mut chain, mut label) = (sighting.path.clone(), record.chain().clone(), record.label().clone());
+        if self.settings.wants(&path) && (self.settings.spool.is_some() || rotation::kinship(&path, &chain).is_none()) {
+            // It has become another log.
+            self.let_next_go(key);
+            (chain, label) = (self.chain_of(&path), path.clone());
+        }
+        let target = link_target(&path);
+        self.table.edit(key, |record| {
+            record.set_names(path, chain, label);
+            (record.target, record.id, record.presence) = (target, sighting.status.id, Presence::Named);
+        });
+        let record = &self.table[key].record;
+        if let Some(gap) = record.lost.filter(|gap| gap.from < record.length()) {
+            self.account_loss(key, record.length(), gap.from + gap.bytes, gap.reason);
+        }
+        self.given_up.remove(&key);
+        self.enqueue(key);
+    }
+
+    /// Whether names and times allow `sighting` to be the generation. Equal content alone is no
+    /// proof: a job may write the same lines every day.
+    fn is_plausible(&self, key: Key, chain: &Name, sighting: &Sighting, share: Share) -> bool {
+        let generation = &self.table[key];
+        let (record, status) = (&generation.record, sighting.status);
+        let is_same_file = record.id.survives_as(status.id);
+        if record.landmarks.is_empty() || sighting.caught.is_some() || (record.was_truncated() && is_same_file) {
+            return false;
+        }
+        if is_same_file || self.settings.spool.is_some() {
+            return is_same_file && share == Share::Whole;
+        }
+        let is_archive = rotation::without_archive_extension(&sighting.path).is_some();
+        if sighting.path == record.path && share == Share::Whole && !record.was_truncated() {
+            // Replaced in place, unless it is known to have been rotated.
+            let has_twin =
+                || self.table.chain(chain).iter().any(|&other| self.table[other].record.role == Role::TwinOf(key));
+            return !has_twin();
+        }
+        let has_moved = is_archive || record.has_live_name() || sighting.path.parent() != record.path.parent();
+        let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
+        let fits = match share {
+            Share::Whole => later_by >= -CLOCK_SLACK,
+            Share::Beginning => {
+                (record.was_truncated() || is_archive) && later_by <= CLOCK_SLACK && !self.is_old(chain, sighting)
+            }
+        };
+        !generation.has_home() && sighting.path != *chain && has_moved && fits
+    }
+
+    /// Gives the generation the file of `sighting`, if that holds its content.
+    pub(super) fn claim(&mut self, key: Key, chain: &Name, sighting: &mut Sighting, share: Share) -> io::Result<bool> {
+        if !self.is_plausible(key, chain, sighting, share) {
+            return Ok(false);
+        }
+        let opened = sighting.open()?;
+        if !opened.may_begin_with(&self.table[key].record.landmarks)? {
+            return Ok(false);
+        }
+        self.survey(chain, sighting, &opened)?;
+        let survey = sighting.survey.as_ref();
+        let length = survey.map_or(opened.status.stamp.length, |survey| survey.landmarks.tip.offset);
+        let mut evidence = self.evidence(key);
+        evidence.retain(|sample| share == Share::Whole || sample.offset <= length);
+        if evidence.is_empty() || !opened.has(survey, evidence.into_iter())? {
+            return Ok(false);
+        }
+        let landmarks = match survey {
+            Some(survey) => survey.landmarks.clone(),
+            None => opened.content.landmarks(&Landmarks::default(), length, length)?,
+        };
+        let generation = &self.table[key];
+        let extent = generation.record.extent();
+        let form = match opened.is_archive {
+            true => Form::Archive,
+            false if sighting.path == generation.record.path || generation.record.id.survives_as(opened.status.id) => {
+                generation.record.form
+            }
+            false => Form::Copy,
+        };
+        self.table.release(key);
+        let generation = &mut self.table[key];
+        let record = &mut generation.record;
+        (record.form, record.stamp, record.landmarks) = (form, opened.status.stamp, landmarks);
+        (generation.limit, generation.stirred_at) = (None, Instant::now());
+        generation.place.goal = generation.place.goal.map(|_| length);
+        let reached = length.max(generation.read.offset);
+        self.table.hold(key, opened.content);
+        if self.table[key].is_shipped() {
+            self.account_loss(key, reached, extent, Reason::AfterCopy);
+        }
+        self.move_to(key, sighting);
+        Ok(true)
+    }
+
+    /// The generations that look for a file, those that are shipped first.
+    pub(super) fn claimants(&self, chain: &Name) -> Vec<Key> {
+        let mut keys = self.table.chain(chain).to_vec();
+        keys.retain(|&key| self.table[key].record.presence != Presence::Named);
+        keys.sort_by_key(|&key| (!self.table[key].is_shipped(), self.table[key].is_gone()));
+        keys
+    }
+
+    /// The files of the twins of generations that now need them.
+    pub(super) fn needed_twins(&self, chain: &Name) -> Vec<Key> {
+        let is_needed = |twin: &Key| match self.table[*twin].record.role {
+            Role::TwinOf(key) => {
+                self.table[*twin].has_home() && self.table.contains(key) && self.table[key].is_searching()
+            }
+            _ => false,
+        };
+        self.table.chain(chain).iter().copied().filter(is_needed).collect()
+    }
+
+    /// Whether text that ends at `tip` is a beginning of the generation's own file.
+    pub(super) fn is_copy_of(&mut self, key: Key, landmarks: &Landmarks) -> io::Result<bool> {
+        let generation = &self.table[key];
+        if !generation.has_home() || generation.record.form == Form::Archive || landmarks.tip == Position::default() {
+            return Ok(false);
+        }
+        let is_copy = self.content_of(key).and_then(|content| content.has(landmarks.samples()));
+        if !matches!(is_copy, Ok(true)) {
+            // If it has only just been truncated, the caller has to start again.
+            self.table[key].needs_recheck = true;
+            self.inspect(key);
+        }
+        Ok(is_copy.unwrap_or(false))
+    }
+
+    pub(super) fn fate_of(&self, key: Key) -> Fate {
+        if self.table[key].record.was_truncated() { Fate::Truncated } else { Fate::Vanished }
+    }
+}

@@ -1,0 +1,166 @@
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+/// A glob of files, as a shell reads it, with `**` for any depth of folders.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    /// The deepest folder that is named without a wildcard.
+    root: PathBuf,
+    /// What follows the root.
+    rest: String,
+    matcher: Matcher,
+}
+
+#[derive(Clone, Debug)]
+enum Matcher {
+    Literal(PathBuf),
+    Glob {
+        whole: GlobMatcher,
+        /// One for each level below the root, up to the first `**`.
+        folders: Vec<GlobMatcher>,
+        is_recursive: bool,
+        matches_hidden: bool,
+    },
+}
+
+fn compile(glob: &str) -> Result<GlobMatcher, String> {
+    let built = GlobBuilder::new(glob).literal_separator(true).empty_alternates(true).build();
+    built.map(|glob| glob.compile_matcher()).map_err(|error| error.kind().to_string())
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components().collect()
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+impl Pattern {
+    /// Exactly this file, whatever characters its name has.
+    pub fn literal(path: impl AsRef<Path>) -> Self {
+        let path = absolute(path.as_ref());
+        let rest = globset::escape(&path.file_name().unwrap_or_default().to_string_lossy());
+        Self { root: path.parent().unwrap_or(&path).to_owned(), rest, matcher: Matcher::Literal(path) }
+    }
+
+    pub fn glob(text: &str) -> Result<Self, String> {
+        if text.is_empty() || text.ends_with('/') {
+            return Err(format!("{text:?} names no file; for the logs in a folder, write \"{text}*.log\""));
+        }
+        let Some(wildcard) = text.find(['*', '?', '[', '{', '\\']) else { return Ok(Self::literal(text)) };
+        let (root, rest) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        Self::below(Path::new(root), rest).map_err(|why| format!("{text:?} is not a valid glob: {why}"))
+    }
+
+    /// The files that `glob` matches below the folder `root`, whose own name is taken literally.
+    pub fn below(root: &Path, glob: &str) -> Result<Self, String> {
+        let levels: Vec<&str> = glob.split('/').filter(|level| !matches!(*level, "" | ".")).collect();
+        let rest = levels.join("/");
+        let (name, above) = levels.split_last().ok_or("it is empty")?;
+        // A level that is no glob by itself is part of braces that span levels.
+        let folders: Vec<_> = above.iter().map_while(|&level| compile(level).ok().filter(|_| level != "**")).collect();
+        let matcher = Matcher::Glob {
+            whole: compile(&rest)?,
+            is_recursive: folders.len() < above.len() || *name == "**",
+            matches_hidden: name.starts_with('.'),
+            folders,
+        };
+        Ok(Self { root: absolute(root), rest, matcher })
+    }
+
+    /// The pattern as an absolute glob.
+    pub fn text(&self) -> String {
+        format!("{}/{}", globset::escape(self.root.to_string_lossy().trim_end_matches('/')), self.rest)
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(super) fn as_literal(&self) -> Option<&Path> {
+        match &self.matcher {
+            Matcher::Literal(path) => Some(path),
+            Matcher::Glob { .. } => None,
+        }
+    }
+
+    pub(super) fn matches(&self, path: &Path) -> bool {
+        match &self.matcher {
+            Matcher::Literal(literal) => literal == path,
+            Matcher::Glob { whole, matches_hidden, .. } => {
+                (*matches_hidden || !path.file_name().is_some_and(is_hidden))
+                    && path.strip_prefix(&self.root).is_ok_and(|rest| whole.is_match(rest))
+            }
+        }
+    }
+
+    /// Whether `folder`, which lies below the root, may lead to a match. `**` follows no links, which could loop.
+    pub(super) fn enters(&self, folder: &Path, is_link: bool) -> bool {
+        let (Matcher::Glob { folders, is_recursive, .. }, Ok(rest)) = (&self.matcher, folder.strip_prefix(&self.root))
+        else {
+            return false;
+        };
+        rest.iter().enumerate().all(|(depth, name)| match folders.get(depth) {
+            Some(level) => level.is_match(name),
+            None => *is_recursive && !is_link,
+        })
+    }
+}
+
+/// Files to leave out. A glob with no `/` applies to the file's name in any folder.
+#[derive(Clone, Debug, Default)]
+pub struct Exclusions {
+    names: Vec<GlobMatcher>,
+    paths: Vec<Pattern>,
+}
+
+impl Exclusions {
+    pub fn add(&mut self, glob: &str) -> Result<(), String> {
+        if !glob.contains('/') {
+            self.names.push(compile(glob).map_err(|why| format!("{glob:?} is not a valid glob: {why}"))?);
+        } else if glob.starts_with("**/") {
+            self.paths.push(Pattern::glob(&format!("/{glob}"))?);
+        } else {
+            self.paths.push(Pattern::glob(glob)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn matches(&self, path: &Path) -> bool {
+        self.names.iter().any(|glob| path.file_name().is_some_and(|name| glob.is_match(name)))
+            || self.paths.iter().any(|pattern| pattern.matches(path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_as_a_shell_does() {
+        for (glob, path, expected) in [
+            ("/l/*.log", "/l/a.log", true),
+            ("/l/*.log", "/l/sub/a.log", false),
+            ("/l/*.log", "/l/.a.log", false),
+            ("/l//./**/*.log", "/l/a.log", true),
+            ("/l/**/*.log", "/l/x/y/a.log", true),
+            ("/l/{a/b,c}/*.log", "/l/a/b/x.log", true),
+            ("/l/app.log{,.1}", "/l/app.log", true),
+        ] {
+            assert_eq!(Pattern::glob(glob).unwrap().matches(Path::new(path)), expected, "{glob} on {path}");
+        }
+        assert!(Pattern::literal("/l/[a].log").matches(Path::new("/l/[a].log")));
+    }
+
+    #[test]
+    fn enters_only_folders_that_can_hold_a_match() {
+        let pattern = Pattern::glob("/l/web*/logs/*.log").unwrap();
+        let entered = ["/l/web1", "/l/web1/logs", "/l/db", "/l/web1/cache", "/l/web1/logs/old"]
+            .map(|folder| pattern.enters(Path::new(folder), false));
+        assert_eq!(entered, [true, true, false, false, false]);
+    }
+}

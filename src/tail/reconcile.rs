@@ -1,0 +1,278 @@
+//! Matching the generations of a chain with the files that are there now.
+//!
+//! Known generations have the first pick, by inode and then by content. Only a file that none of
+//! them can account for begins a new one. Whenever the ground moves under an attempt, it starts again.
+
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
+
+use super::Tailer;
+use super::agenda::Suspicion;
+use super::claim::Share;
+use super::content::not_regular;
+use super::generation::Key;
+use super::identity::{Status, age, is_absence};
+use super::record::{Form, Name, Presence};
+use super::sighting::{Haunts, Sighting};
+
+/// After this many fresh starts, a folder that never stands still is taken as it is.
+const MAX_UPSETS: u8 = 8;
+/// How long a generation with unread bytes is searched for before they are reported lost.
+const SEARCH: Duration = Duration::from_secs(2);
+/// The same while a file that might hold them cannot be read.
+const HINDERED_SEARCH: Duration = Duration::from_secs(30);
+/// An archive that is still unfinished after this long is reported.
+const ARCHIVE_PATIENCE: Duration = Duration::from_secs(5);
+/// How many generations a file is compared with, besides one that had its name.
+const MAX_CLAIMANTS: usize = 64;
+
+/// One attempt at one chain.
+pub struct Attempt {
+    pub chain: Name,
+    haunts: Haunts,
+    /// Whether a change of the folders makes it start again.
+    is_strict: bool,
+    homes_lost: u64,
+    /// Something may be different later without any folder showing it.
+    pub wants_retry: bool,
+    /// A file of the chain cannot be read.
+    is_hindered: bool,
+}
+
+/// The attempt rests on something that is no longer true.
+pub struct Upset;
+
+impl Tailer {
+    pub(super) fn reconcile(&mut self, chain: Name, mut suspicion: Suspicion) {
+        let homes_lost = self.homes_lost;
+        for key in self.table.chain(&chain).to_vec() {
+            self.inspect(key);
+            if self.table.contains(key) {
+                self.enqueue(key);
+            }
+        }
+        if self.homes_lost != homes_lost {
+            // A copy is made before its original goes, so only a later listing is sure to show it.
+            suspicion.since = Instant::now();
+        }
+        let haunts = self.haunts(&chain);
+        if let Err(later) = self.refresh(&haunts, suspicion.since) {
+            self.agenda.take(&chain);
+            return self.agenda.add_for(later, chain, suspicion);
+        }
+        suspicion.caught.extend(self.agenda.take(&chain).into_iter().flat_map(|again| again.caught));
+        let mut attempt = Attempt {
+            chain: chain.clone(),
+            haunts,
+            is_strict: suspicion.upsets < MAX_UPSETS,
+            homes_lost: self.homes_lost,
+            wants_retry: false,
+            is_hindered: false,
+        };
+        if self.attempt(&mut attempt, &suspicion).is_err() {
+            attempt.haunts.folders.iter().for_each(|folder| self.folders.suspect(folder));
+            let upsets = suspicion.upsets.saturating_add(1);
+            return self.agenda.add(chain, Suspicion { since: Instant::now(), upsets, ..suspicion });
+        }
+        let is_searching = self.table.chain(&chain).iter().any(|&key| self.table[key].is_searching());
+        if self.once.is_none() && (attempt.wants_retry || attempt.is_hindered || is_searching) {
+            let due = Instant::now() + self.settings.poll_interval * (1 << suspicion.retries.min(3));
+            let retries = suspicion.retries.saturating_add(1);
+            self.agenda.add_for(due, chain, Suspicion { retries, ..Suspicion::since(Instant::now()) });
+        }
+    }
+
+    fn attempt(&mut self, attempt: &mut Attempt, suspicion: &Suspicion) -> Result<(), Upset> {
+        let chain = attempt.chain.clone();
+        let mut sightings = self.look(attempt, suspicion)?;
+        sightings.sort_by_cached_key(|sighting| sighting.age(&chain));
+        for share in [Share::Whole, Share::Beginning] {
+            self.let_twins_be_claimed(attempt, share)?;
+            let mut unclaimed = Vec::new();
+            let mut claimants = self.claimants(&chain);
+            for mut sighting in sightings {
+                match self.offer(&chain, &mut claimants, &mut sighting, share) {
+                    Ok(true) => {}
+                    Ok(false) => unclaimed.push(sighting),
+                    Err(error) => self.hinder(attempt, &sighting, &error)?,
+                }
+            }
+            sightings = unclaimed;
+        }
+        // A file that was being renamed during the listing could be older than those that were seen.
+        let has_past = !self.table.chain(&chain).is_empty();
+        let is_delicate = (has_past || sightings.len() > 1)
+            && (sightings.iter().any(|sighting| self.label_for(&chain, sighting).is_some())
+                || self.table.chain(&chain).iter().any(|&key| self.table[key].is_searching()));
+        if is_delicate && attempt.is_strict && attempt.haunts.folders.iter().any(|f| self.folders.has_changed(f)) {
+            return Err(Upset);
+        }
+        for index in 0..sightings.len() {
+            self.check(attempt)?;
+            if let Err(error) = self.adopt(attempt, &mut sightings, index) {
+                self.hinder(attempt, &sightings[index], &error)?;
+            }
+        }
+        self.check(attempt)?;
+        self.end_searches(attempt);
+        Ok(())
+    }
+
+    pub(super) fn is_upset(&self, attempt: &Attempt) -> bool {
+        self.homes_lost != attempt.homes_lost
+    }
+
+    fn check(&self, attempt: &Attempt) -> Result<(), Upset> {
+        if self.is_upset(attempt) { Err(Upset) } else { Ok(()) }
+    }
+
+    /// Follows the renames, and returns the files that remain.
+    fn look(&mut self, attempt: &mut Attempt, suspicion: &Suspicion) -> Result<Vec<Sighting>, Upset> {
+        let mut sightings: Vec<Sighting> = Vec::new();
+        for (path, kinship) in self.candidates(&attempt.chain, &attempt.haunts) {
+            let path = if path == *attempt.chain { attempt.chain.clone() } else { Name::from(&path) };
+            let status = match Status::of(&path) {
+                Ok(Some(status)) if status.is_regular => status,
+                Ok(Some(status)) if !status.is_folder && self.settings.wants(&path) => {
+                    self.report_trouble(path, &not_regular());
+                    attempt.wants_retry = true;
+                    continue;
+                }
+                Ok(_) => {
+                    self.agenda.troubles.remove(&path);
+                    attempt.wants_retry |= path.is_symlink();
+                    continue;
+                }
+                Err(error) => {
+                    self.report_trouble(path, &error);
+                    attempt.is_hindered = true;
+                    continue;
+                }
+            };
+            let sighting = Sighting { path, status, kinship, caught: None, survey: None };
+            if !self.follow_inode(attempt, &sighting) {
+                sightings.push(sighting);
+            }
+        }
+        for (path, content) in &suspicion.caught {
+            if let Ok(status) = content.status()
+                && self.table.with_id(status.id).is_none()
+                && sightings.iter().all(|sighting| sighting.status.id != status.id)
+            {
+                let (kinship, caught) = (Some(super::rotation::Kinship::Sure), Some(content.clone()));
+                sightings.push(Sighting { path: path.into(), status, kinship, caught, survey: None });
+            }
+        }
+        self.check(attempt).map(|()| sightings)
+    }
+
+    /// Says whether a generation has this file, which it then knows by this name if it has no other.
+    fn follow_inode(&mut self, attempt: &mut Attempt, sighting: &Sighting) -> bool {
+        let Some(key) = self.table.with_id(sighting.status.id) else { return false };
+        let record = &self.table[key].record;
+        let is_there = |name: &Name| Status::of(name).is_ok_and(|status| status.is_some_and(|s| s.id == record.id));
+        if record.presence == Presence::Named && is_there(&record.path) {
+            // A second name, which may lead elsewhere later.
+            attempt.wants_retry |= self.settings.wants(&sighting.path);
+            return true;
+        }
+        if record.form == Form::Archive && !sighting.status.stamp.is_unwritten_since(record.stamp) {
+            return false;
+        }
+        if record.presence == Presence::Named && *record.chain() != attempt.chain {
+            self.suspect(record.chain().clone());
+        }
+        self.rename(key, sighting);
+        if !self.table.contains(key) {
+            self.homes_lost += 1;
+        }
+        true
+    }
+
+    /// Offers a file to the generations that look for one, and says whether one took it.
+    fn offer(
+        &mut self,
+        chain: &Name,
+        claimants: &mut Vec<Key>,
+        sighting: &mut Sighting,
+        share: Share,
+    ) -> io::Result<bool> {
+        let had_the_name =
+            claimants.iter().skip(MAX_CLAIMANTS).find(|&&key| self.table[key].record.path == sighting.path);
+        let tried: Vec<Key> = had_the_name.into_iter().chain(claimants.iter().take(MAX_CLAIMANTS)).copied().collect();
+        for key in tried {
+            if self.claim(key, chain, sighting, share)? {
+                claimants.retain(|&other| other != key);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// A generation that has lost its file goes on in its longest twin.
+    fn let_twins_be_claimed(&mut self, attempt: &mut Attempt, share: Share) -> Result<(), Upset> {
+        let mut twins = self.needed_twins(&attempt.chain);
+        twins.sort_by_key(|&twin| std::cmp::Reverse(self.table[twin].record.length()));
+        for twin in twins {
+            let record = &self.table[twin].record;
+            let (super::record::Role::TwinOf(key), Ok(Some(status))) = (record.role, Status::of(&record.path)) else {
+                continue;
+            };
+            if status.id != record.id {
+                return Err(Upset);
+            }
+            let mut sighting =
+                Sighting { path: record.path.clone(), status, kinship: None, caught: None, survey: None };
+            match self.claim(key, &attempt.chain, &mut sighting, share) {
+                Ok(true) => self.table.discard(twin),
+                Ok(false) => {}
+                Err(error) => self.hinder(attempt, &sighting, &error)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A file could not be read.
+    fn hinder(&mut self, attempt: &mut Attempt, sighting: &Sighting, error: &io::Error) -> Result<(), Upset> {
+        if is_absence(error) && attempt.is_strict {
+            return Err(Upset);
+        }
+        attempt.is_hindered = true;
+        let is_unfinished = error.kind() == ErrorKind::UnexpectedEof;
+        let patience = self.settings.spool.as_ref().map_or(ARCHIVE_PATIENCE, |spool| spool.settle);
+        let is_young = age(sighting.status.stamp.changed) < patience;
+        if is_absence(error)
+            || error.kind() == ErrorKind::Interrupted
+            || (is_unfinished && is_young && self.once.is_none())
+        {
+            return Ok(());
+        }
+        let unfinished = io::Error::other("it is an archive that ends too soon");
+        let error = if is_unfinished { &unfinished } else { error };
+        let is_damaged = error.raw_os_error().is_none();
+        if is_damaged && self.settings.spool.is_some() && !is_young && !self.writers.hold(sighting.status.id) {
+            self.set_aside(&sighting.path, error);
+        } else {
+            self.report_trouble(sighting.path.clone(), error);
+        }
+        Ok(())
+    }
+
+    fn end_searches(&mut self, attempt: &Attempt) {
+        if attempt.haunts.folders.iter().any(|folder| self.folders.is_unreadable(folder)) {
+            return;
+        }
+        for key in self.table.chain(&attempt.chain).to_vec() {
+            let generation = &self.table[key];
+            let patience = match () {
+                () if self.once.is_some() => Duration::ZERO,
+                () if attempt.is_hindered => HINDERED_SEARCH,
+                () if generation.has_unread() => SEARCH,
+                () => Duration::ZERO,
+            };
+            if generation.is_searching() && generation.stirred_at.elapsed() >= patience {
+                self.declare_gone(key, self.fate_of(key));
+            }
+        }
+    }
+}

@@ -1,0 +1,412 @@
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::agenda::{Agenda, Suspicion};
+use super::events::{Inbox, News, Watcher};
+use super::folders::Folders;
+use super::generation::Key;
+use super::identity::now_ns;
+use super::record::{Name, Presence, Role};
+use super::rotation::{self, Kinship};
+use super::table::Table;
+use super::writers::Writers;
+use super::{Settings, Start};
+use crate::disk::parent_of;
+use crate::flow::{Context, Once, Outlet, Source, Stop, Streams};
+use crate::records::Decoding;
+use crate::telemetry::{Incident, Meter};
+use crate::units::Size;
+
+const UNREADABLE: Incident = Incident::warning("files_unreadable");
+const SET_ASIDE: Incident = Incident::warning("files_set_aside");
+const VANISHED: Incident = Incident::warning("files_vanished");
+const NO_EVENTS: Incident = Incident::warning("change_events_unavailable");
+
+/// The longest that discovery and reading keep each other waiting.
+const SLICE: Duration = Duration::from_millis(20);
+/// While the channel is full, the inbox is looked at this often.
+const BLOCKED_WAIT: Duration = Duration::from_millis(50);
+/// The most files that one poll looks at, of the lively ones and again of all.
+const SWEEP: usize = 250;
+/// For how long a file that has grown counts as lively.
+const LIVELY: Duration = Duration::from_secs(30);
+/// A smaller backlog is not worth a line in the log.
+const NOTABLE_BACKLOG: u64 = 1 << 20;
+
+/// Follows the files that its [`Settings`] name.
+pub struct Tailer {
+    pub(super) settings: Arc<Settings>,
+    pub(super) decoding: Arc<Decoding>,
+    pub(super) meter: Meter,
+    pub(super) stop: Stop,
+    pub(super) once: Option<Once>,
+    pub(super) table: Table,
+    pub(super) folders: Folders,
+    pub(super) agenda: Agenda,
+    pub(super) writers: Writers,
+    inbox: Arc<Inbox>,
+    /// The generations that want a turn.
+    pub(super) ready: VecDeque<Key>,
+    pub(super) timers: BTreeSet<(Instant, Key)>,
+    pub(super) lively: BTreeSet<Key>,
+    /// The archive that is being read.
+    pub(super) inflating: Option<Key>,
+    /// Deleted files that the log has named, and those closed for `max_deleted_bytes`.
+    pub(super) told_held: BTreeSet<Key>,
+    pub(super) given_up: BTreeSet<Key>,
+    /// Grows whenever a generation loses its name or its content.
+    pub(super) homes_lost: u64,
+    /// Set during the first scan of the source's life.
+    pub(super) is_first_start: bool,
+    pub(super) has_scanned: bool,
+    pub(super) spool_is_unsynced: bool,
+    next_poll: Instant,
+    polls: u64,
+    /// Where the polls of all files, and of the lively ones, have got to.
+    swept_to: (Key, Key),
+}
+
+impl Tailer {
+    /// Loads the positions and begins the first scan, so that "the first start" has a clear end.
+    pub fn open(settings: Settings, context: Context, streams: Streams) -> io::Result<Self> {
+        let Context { meter, buffers, stop, once, .. } = context;
+        let settings = Arc::new(settings);
+        let were_lost = streams.were_lost();
+        let mut table = Table::load(streams)?;
+        let is_first_start = table.note.patterns.is_empty() && !were_lost;
+        // With the positions lost, any rotated file may hold lines that were never shipped.
+        let now = if were_lost { 0 } else { now_ns() };
+        let known = std::mem::take(&mut table.note.patterns);
+        let texts = settings.paths.iter().map(|pattern| pattern.text());
+        table.note.patterns = texts.map(|text| (text.clone(), known.get(&text).copied().unwrap_or(now))).collect();
+        table.touch_note();
+
+        let inbox = Arc::new(Inbox::default());
+        let watcher = (settings.change_events && once.is_none())
+            .then(|| Watcher::new(&inbox, &settings, table.descriptor_budget() / 4))
+            .transpose()
+            .unwrap_or_else(|error| {
+                meter.report(NO_EVENTS, 1, format_args!("no change events, so files are only polled: {error}"));
+                None
+            });
+        let mut tailer = Self {
+            decoding: Decoding::new(&settings.records, settings.offset_header.clone(), buffers, meter.clone()),
+            folders: Folders::new(settings.clone(), meter.clone(), watcher),
+            next_poll: Instant::now() + settings.poll_interval,
+            settings,
+            meter,
+            stop,
+            once,
+            table,
+            agenda: Agenda::default(),
+            writers: Writers::default(),
+            inbox,
+            ready: VecDeque::new(),
+            timers: BTreeSet::new(),
+            lively: BTreeSet::new(),
+            inflating: None,
+            told_held: BTreeSet::new(),
+            given_up: BTreeSet::new(),
+            homes_lost: 0,
+            is_first_start,
+            has_scanned: false,
+            spool_is_unsynced: false,
+            polls: 0,
+            swept_to: (0, 0),
+        };
+        tailer.resume();
+        tailer.discover(SLICE);
+        while tailer.settings.start != Start::Beginning && is_first_start && !tailer.has_scanned {
+            tailer.discover(SLICE);
+        }
+        tailer.is_first_start = false;
+        tailer.try_save()?;
+        Ok(tailer)
+    }
+
+    /// Has every saved generation looked for.
+    fn resume(&mut self) {
+        let now = Instant::now();
+        for key in self.table.keys_after(0).collect::<Vec<_>>() {
+            let record = &self.table[key].record;
+            self.agenda.add(record.chain().clone(), Suspicion::since(now));
+            if record.role == Role::Aged && !self.is_aged(record.stamp.modified) {
+                self.table.edit(key, |record| record.role = Role::Shipped);
+            }
+        }
+    }
+
+    pub(super) fn suspect(&mut self, chain: Name) {
+        self.agenda.add(chain, Suspicion::since(Instant::now()));
+    }
+
+    /// Something has happened to `path`: suspects the chains that it may be part of.
+    fn suspect_path(&mut self, path: &Path, suspicion: Suspicion) {
+        let since = suspicion.since;
+        if let Some(key) = self.table.at(path) {
+            self.agenda.add(self.table[key].record.chain().clone(), Suspicion::since(since));
+        }
+        let mut is_wanted = self.settings.wants(path);
+        for (origin, kinship) in rotation::origins(path).filter(|_| self.settings.spool.is_none()) {
+            is_wanted |= kinship == Kinship::Sure && self.settings.wants(&origin);
+            if !self.table.chain(&origin).is_empty() {
+                self.agenda.add(Name::from(&origin), Suspicion::since(since));
+            }
+        }
+        if is_wanted {
+            self.agenda.add(self.chain_of(path), suspicion);
+        }
+    }
+
+    /// Lists folders and reconciles chains for about `slice`.
+    fn discover(&mut self, slice: Duration) {
+        let started = Instant::now();
+        loop {
+            let now = Instant::now();
+            let has_listed = self.folders.list_next(now);
+            self.take_changes();
+            let has_reconciled = self.agenda.pop(now).map(|(chain, why)| self.reconcile(chain, why)).is_some();
+            self.take_changes();
+            if !has_listed && !has_reconciled && self.agenda.next_due().is_none_or(|due| due > Instant::now()) {
+                return self.end_scan();
+            }
+            self.meter.step();
+            if started.elapsed() > slice {
+                return;
+            }
+        }
+    }
+
+    fn take_changes(&mut self) {
+        let mut rotated = BTreeSet::new();
+        for (path, since) in std::mem::take(&mut self.folders.changes) {
+            self.suspect_path(&path, Suspicion::since(since));
+            if self.settings.is_rotated_path(&path) {
+                let names = rotation::origins(&path).map(|(origin, _)| origin).chain([path.clone()]);
+                rotated.extend(names.filter_map(|name| Some(name.file_name()?.to_owned())));
+            }
+        }
+        if !rotated.is_empty() {
+            let literals = self.settings.paths.iter().filter_map(|pattern| pattern.as_literal().map(Name::from));
+            let chains = self.table.chain_names().cloned().chain(literals);
+            let chains: Vec<_> =
+                chains.filter(|chain| chain.file_name().is_some_and(|n| rotated.contains(n))).collect();
+            chains.into_iter().for_each(|chain| self.suspect(chain));
+        }
+    }
+
+    fn end_scan(&mut self) {
+        if std::mem::replace(&mut self.has_scanned, true) {
+            return;
+        }
+        let shipped =
+            || self.table.iter().map(|(_, generation)| generation).filter(|generation| generation.is_shipped());
+        let backlog: u64 = shipped().map(|generation| generation.end().saturating_sub(generation.read.offset)).sum();
+        if self.table.len() == 0 && self.settings.spool.is_none() && self.agenda.troubles.is_empty() {
+            let patterns: Vec<_> = self.settings.paths.iter().map(|pattern| pattern.text()).collect();
+            let message = format!("no file matches {} yet", patterns.join(" or "));
+            tracing::info!("{}: {message}", self.meter);
+            self.meter.remark(message);
+        } else if backlog >= NOTABLE_BACKLOG {
+            let files = shipped().filter(|generation| generation.has_unread()).count();
+            tracing::info!("{}: {} in {files} files is waiting to be read", self.meter, Size(backlog));
+        }
+    }
+
+    fn take_news(&mut self, news: News) {
+        let now = Instant::now();
+        for path in news.written {
+            match self.table.at(&path) {
+                Some(key) => self.inspect(key),
+                None if self.agenda.is_retrying(&self.chain_of(&path)) => {
+                    self.suspect_path(&path, Suspicion::since(now))
+                }
+                None => {}
+            }
+        }
+        for (path, content) in news.caught {
+            self.suspect_path(&path.clone(), Suspicion { caught: vec![(path, content)], ..Suspicion::since(now) });
+        }
+        for path in news.named {
+            self.folders.suspect(parent_of(&path));
+            self.folders.suspect(&path);
+            self.suspect_path(&path, Suspicion::since(now));
+        }
+        for path in news.missed {
+            let message = format_args!("{} was created and deleted before it could be opened", Name::from(&path));
+            self.meter.report(VANISHED, 1, message);
+            self.table.note.vanished_files += 1;
+            self.table.touch_note();
+        }
+        if news.overflowed {
+            self.folders.suspect_all();
+            self.table.chain_names().cloned().collect::<Vec<_>>().into_iter().for_each(|chain| self.suspect(chain));
+        }
+    }
+
+    /// Looks at a bounded number of files and folders, in turn.
+    fn poll(&mut self) {
+        self.polls += 1;
+        self.folders.sweep();
+        let share = if self.folders.is_watching() { self.table.len().div_ceil(4) } else { SWEEP };
+        let any: Vec<Key> = self.table.keys_after(self.swept_to.0).take(share.min(SWEEP)).collect();
+        let later = self.lively.range((Bound::Excluded(self.swept_to.1), Bound::Unbounded));
+        let lively: Vec<Key> = later.chain(self.lively.range(..=self.swept_to.1)).copied().take(SWEEP).collect();
+        self.swept_to = (any.last().copied().unwrap_or(0), lively.last().copied().unwrap_or(0));
+        for &key in &lively {
+            if !self.table.contains(key) || self.table[key].stirred_at.elapsed() > LIVELY {
+                self.lively.remove(&key);
+            }
+        }
+        for key in any.into_iter().chain(lively) {
+            if self.table.contains(key) {
+                self.inspect(key);
+            }
+        }
+        self.limit_deleted();
+        if self.polls.is_multiple_of(256) {
+            let records = self.table.iter().map(|(_, generation)| &generation.record);
+            let names = records.flat_map(|record| record.target.iter().chain([&record.path]));
+            self.folders.release(|| names.map(|name| parent_of(name).to_owned()).collect::<BTreeSet<PathBuf>>());
+        }
+    }
+
+    fn run_timers(&mut self, now: Instant) {
+        while let Some(&(_, key)) = self.timers.first().filter(|(time, _)| *time <= now) {
+            self.timers.pop_first();
+            if self.table.contains(key) {
+                self.table[key].wake_at = None;
+                self.enqueue(key);
+                self.inspect(key);
+            }
+        }
+    }
+
+    fn try_save(&mut self) -> io::Result<()> {
+        if let Some(spool) = self.settings.spool.as_ref().filter(|_| self.spool_is_unsynced) {
+            // Were a file to come back after its record is gone, it would be shipped again.
+            spool.folder.sync()?;
+            self.spool_is_unsynced = false;
+        }
+        self.table.save()?.into_iter().for_each(|key| self.enqueue(key));
+        Ok(())
+    }
+
+    fn save(&mut self) {
+        match self.try_save() {
+            Ok(()) => self.meter.recover("saving positions"),
+            Err(error) => {
+                self.meter.fail("saving positions", error);
+                self.stop.sleep_unless_requested(SLICE);
+            }
+        }
+    }
+
+    /// Gives turns for one slice, and says whether the channels can take more.
+    fn read_some(&mut self, outlet: &mut Outlet) -> bool {
+        let started = Instant::now();
+        while outlet.ready(Duration::ZERO) {
+            let Some(key) = (started.elapsed() < SLICE).then(|| self.ready.pop_front()).flatten() else { return true };
+            if self.table.contains(key) {
+                self.table[key].is_queued = false;
+                self.advance(key, &mut |batch| outlet.send(batch));
+            }
+        }
+        false
+    }
+
+    pub(super) fn report_trouble(&mut self, path: Name, error: &io::Error) {
+        let why = error.to_string();
+        if self.agenda.troubles.get(&path) != Some(&why) {
+            self.meter.report(UNREADABLE, 1, format_args!("cannot read {path}: {why}"));
+            self.agenda.troubles.insert(path, why);
+        }
+    }
+
+    pub(super) fn set_aside(&mut self, path: &Name, why: &io::Error) {
+        match self.settings.spool.as_ref().map(|spool| spool.folder.set_aside(path)) {
+            Some(Ok(())) => {
+                self.meter.report(SET_ASIDE, 1, format_args!("{path} is set aside: {why}"));
+                self.agenda.troubles.remove(path);
+            }
+            _ => self.report_trouble(path.clone(), why),
+        }
+    }
+
+    /// With `--once`, tells what was left behind. Whatever could not be read makes the run fail.
+    fn sum_up(&self) -> anyhow::Result<()> {
+        for (_, generation) in self.table.iter().filter(|(_, generation)| generation.has_half_line()) {
+            let (path, bytes) = (&generation.record.path, generation.read.offset - generation.emitted.offset);
+            self.meter.remark(format_args!(
+                "the last {bytes} bytes of {path} have no line feed yet and are held back; --finish ships them"
+            ));
+        }
+        let files = self.agenda.troubles.iter().map(|(path, why)| (path.clone(), why.as_str()));
+        let mut troubles = files.chain(self.folders.troubles());
+        match (troubles.next(), troubles.count()) {
+            (None, _) => Ok(()),
+            (Some((path, why)), 0) => anyhow::bail!("cannot read {path}: {why}"),
+            (Some((path, why)), more) => anyhow::bail!("cannot read {path}: {why}; nor {more} more"),
+        }
+    }
+}
+
+impl Source for Tailer {
+    fn run(&mut self, outlet: &mut Outlet, stop: &Stop) -> anyhow::Result<()> {
+        let inbox = self.inbox.clone();
+        stop.on_request(move || inbox.wake());
+        while !stop.is_requested() {
+            let now = Instant::now();
+            if self.once.is_none() && now >= self.next_poll {
+                self.next_poll = now + self.settings.poll_interval;
+                self.poll();
+            }
+            self.run_timers(now);
+            self.discover(SLICE);
+            if self.table.save_by().is_some_and(|due| due <= Instant::now()) {
+                self.save();
+            }
+            let has_room = self.read_some(outlet);
+
+            let now = Instant::now();
+            let timer = self.timers.first().map(|(time, _)| *time);
+            let work = [timer, self.agenda.next_due(), self.folders.next_due(now)].into_iter().flatten().min();
+            if self.once.is_some() && has_room && self.ready.is_empty() && work.is_none() && self.table.is_all_saved() {
+                break;
+            }
+            let poll = self.once.is_none().then_some(self.next_poll);
+            let due = [work, poll, self.table.save_by()].into_iter().flatten().min();
+            let mut wait = due.map_or(BLOCKED_WAIT, |due| due.saturating_duration_since(now));
+            if !has_room {
+                outlet.ready(wait.min(BLOCKED_WAIT));
+            }
+            if !has_room || !self.ready.is_empty() {
+                wait = Duration::ZERO;
+            }
+            if let Some(news) = self.inbox.take(wait) {
+                self.take_news(news);
+            }
+        }
+        self.save();
+        Ok(())
+    }
+
+    fn finish(&mut self) -> anyhow::Result<()> {
+        if self.settings.spool.is_some() {
+            let keys: Vec<Key> = self.table.keys_after(0).collect();
+            for key in keys {
+                let generation = &self.table[key];
+                let is_read = !generation.has_unread() && generation.read.offset == generation.emitted.offset;
+                if generation.record.presence == Presence::Named && generation.is_saved && is_read {
+                    self.wind_up_spooled(key);
+                }
+            }
+            self.try_save()?;
+        }
+        if self.once.is_some() { self.sum_up() } else { Ok(()) }
+    }
+}
