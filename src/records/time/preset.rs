@@ -14,6 +14,8 @@ pub enum Preset {
     Syslog,
     /// The first member with a usual name for a time. Only `auto` uses it.
     Json,
+    /// The logs of Kubernetes and Android, which have no year. Only `auto` uses it.
+    Glog,
 }
 
 /// The last time that an access log showed; a busy one repeats it on thousands of lines.
@@ -29,6 +31,7 @@ impl Preset {
             Self::Log4j => log4j(head),
             Self::Iso8601 => iso8601(head),
             Self::Syslog => syslog(head),
+            Self::Glog => stamp::month_number_first(head),
             Self::Json => json::members(line)
                 .filter(|(name, _)| matches!(*name, b"@timestamp" | b"timestamp" | b"time" | b"ts" | b"@t"))
                 .find_map(|(_, value)| stamp::any(json::unquoted(value).unwrap_or(value))),
@@ -49,7 +52,7 @@ fn nginx(line: &[u8], recent: &mut Recent) -> Option<Stamp> {
         {
             return Some(*stamp);
         }
-        if let Some(stamp) = stamp::day_first(text) {
+        if let Some(stamp) = stamp::day_first(text, b"/") {
             recent.0 = text.first_chunk().filter(|known| known.ends_with(b"]")).map(|known| (*known, stamp));
             return Some(stamp);
         }
@@ -73,7 +76,7 @@ fn log4j(line: &[u8]) -> Option<Stamp> {
         let opener = word.iter().rposition(|byte| matches!(byte, b'[' | b'=' | b'"' | b'|'));
         let mut starts = [Some(usize::from(word.first()? == &b'[')), opener.map(|at| at + 1)].into_iter().flatten();
         let quoted = || memchr::memmem::find(word, b"=\"").and_then(|at| stamp::year_first(&rest[at + 2..]));
-        let parse = |at: usize| stamp::year_first(&rest[at..]).or_else(|| stamp::day_first(&rest[at..]));
+        let parse = |at: usize| stamp::year_first(&rest[at..]).or_else(|| stamp::day_first(&rest[at..], b" -"));
         if let Some(stamp) = starts.find_map(parse).or_else(quoted) {
             return Some(stamp);
         }
@@ -108,7 +111,7 @@ fn syslog(line: &[u8]) -> Option<Stamp> {
 pub struct Vote(pub u8);
 
 impl Vote {
-    const CANDIDATES: [Preset; 4] = [Preset::Json, Preset::Syslog, Preset::Log4j, Preset::Nginx];
+    const CANDIDATES: [Preset; 5] = [Preset::Json, Preset::Syslog, Preset::Log4j, Preset::Glog, Preset::Nginx];
     const MAX_LEAD: u8 = 15;
 
     #[inline]

@@ -129,12 +129,12 @@ pub fn year_first(text: &[u8]) -> Option<Stamp> {
 
 /// `18/Oct/2015:18:01:47 +0200`, `18 Oct 2015 18:01:47,978` or `18-Oct-2015 18:01:47.978`.
 #[inline]
-pub fn day_first(text: &[u8]) -> Option<Stamp> {
+pub fn day_first<const N: usize>(text: &[u8], separators: &[u8; N]) -> Option<Stamp> {
     let mut text = Cursor(text);
     let day = text.one_or_two()?;
-    text.eat(b"/ -")?;
+    text.eat(separators)?;
     let month = text.month_name()?;
-    text.eat(b"/ -")?;
+    text.eat(separators)?;
     let year = text.digits::<4>()?;
     text.eat(b": ")?;
     text.clock(Some(year), month, day)
@@ -157,6 +157,19 @@ pub fn short_year_first(text: &[u8]) -> Option<Stamp> {
     let (hour, minute, ms) = (text.two()?, text.two()?, text.seconds()?);
     text.eat(b" ")?;
     Some(Stamp::Civil(Minute { year, month, day, hour, minute, offset_minutes: None }, ms))
+}
+
+/// Glog's `I1018 18:01:47.978123` and logcat's `10-18 18:01:47.978`.
+pub fn month_number_first(text: &[u8]) -> Option<Stamp> {
+    let mut text = Cursor(text);
+    let has_level = text.eat(b"IWEF").is_some();
+    let month = text.two()?;
+    if !has_level {
+        text.eat(b"-")?;
+    }
+    let day = text.two()?;
+    text.eat(b" ")?;
+    text.clock(None, month, day)
 }
 
 /// Syslog's `Oct  8 18:01:47`, or `Oct  8 2015 18:01:47`.
@@ -206,5 +219,7 @@ pub fn epoch(text: &[u8]) -> Option<Stamp> {
 
 /// A value that is known to be a time, in whichever form.
 pub fn any(text: &[u8]) -> Option<Stamp> {
-    [year_first, epoch, day_first, month_first, weekday_first].iter().find_map(|parse| parse(text))
+    [year_first, epoch, |text: &[u8]| day_first(text, b"/ -"), month_first, weekday_first]
+        .iter()
+        .find_map(|parse| parse(text))
 }

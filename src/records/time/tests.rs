@@ -85,6 +85,8 @@ fn presets_read_their_logs_and_so_does_auto() {
         assert_times(name, cases);
         cases.iter().for_each(|&case| assert_times("'auto'", &[case, case]));
     }
+    assert_times("'auto'", &[("E1018 18:01:47.978123 7 a.go:1] no", "2024-10-18T16:01:47.978Z")]);
+    assert_times("'auto'", &[("03-17 16:13:38.811  1702  2395 D up", "2024-03-17T15:13:38.811Z")]);
     assert_times(
         "'iso8601'",
         &[("a-b at=2015-10-18T18:01:47.123456789+02 x", "2015-10-18T16:01:47.123Z"), ("a-b", "none")],
