@@ -81,7 +81,7 @@ impl Pattern {
         &self.root
     }
 
-    pub(super) fn as_literal(&self) -> Option<&Path> {
+    pub fn as_literal(&self) -> Option<&Path> {
         match &self.matcher {
             Matcher::Literal(path) => Some(path),
             Matcher::Glob { .. } => None,

@@ -4,12 +4,11 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::agent::{AGENT, Outcome, Scratch, pipeline};
+use crate::support::agent::{AGENT, CHANNELS, Outcome, Scratch, pipeline};
 use crate::support::lines::{assert_exact, count, numbered};
 use crate::support::wait_until;
 
 const SINK: &str = "type = 'file'\npath = 'out'";
-const CHANNELS: [&str; 1] = ["type = 'memory'"];
 
 fn source(script: &str, keys: &str) -> String {
     format!("type = 'exec'\nshell = '/bin/sh -c'\ncommand = '''{script}'''\n{keys}")

@@ -1,5 +1,6 @@
 //! Tests that run the real binary, against real servers where they need one.
 
 mod exec;
+mod exec_tail;
 #[path = "../support/mod.rs"]
 mod support;

@@ -143,6 +143,9 @@ impl Scratch {
 /// The arguments that run the agent of `agent.toml`.
 pub const AGENT: [&str; 5] = ["agent", "--conf-file", "agent.toml", "--data-dir", "state"];
 
+/// The keys of each kind of channel.
+pub const CHANNELS: [&str; 2] = ["type = 'memory'", "type = 'file'"];
+
 /// An agent file for `r1`, `c1` and `k1` with these keys.
 pub fn pipeline(source: &str, channel: &str, sink: &str) -> String {
     format!(

@@ -7,12 +7,16 @@ mod stderr;
 mod tail_command;
 mod words;
 
+use std::path::Path;
+
 use serde::Deserialize;
 
 use self::command::CommandSource;
-use self::tail_command::Reading;
+use self::tail_command::{Follow, Reading};
+use self::words::Word;
 use crate::flow::{Context, Keys, Source, Streams};
 use crate::records;
+use crate::tail::{Pattern, Settings, Start, Tailer};
 use crate::units::Period;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -29,7 +33,10 @@ struct OwnKeys {
 pub struct Options {
     /// The program and its arguments.
     words: Vec<String>,
-    reading: Reading,
+    /// The files that a `tail` in the command follows.
+    files: Vec<Pattern>,
+    /// Set if the command is that `tail` and no more.
+    plain_tail: Option<Start>,
     /// The pause before a restart, if the command is to restart.
     restart: Option<Period>,
     log_stderr: bool,
@@ -56,10 +63,26 @@ impl Options {
             return None;
         }
 
-        if let Reading::Holds(globs) = &reading {
-            keys.warn("command", not_replayable(globs));
+        let (files, plain_tail) = match reading {
+            Reading::Plain(Follow { files, start }) => (files, Some(start)),
+            Reading::Holds(files) => {
+                keys.warn("command", not_replayable(&files));
+                (files, None)
+            }
+            Reading::Other => (Vec::new(), None),
+        };
+        let pattern = |file: &Word| match file.has_wildcards() || file.text.is_empty() || file.text.ends_with('/') {
+            true => Pattern::glob(&file.glob),
+            false => Ok(Pattern::literal(&file.text)),
+        };
+        let files =
+            files.iter().filter_map(|file| pattern(file).map_err(|why| keys.error("command", why)).ok()).collect();
+        for key in ["restart", "log_stderr"] {
+            if plain_tail.is_some() && keys.has(key) {
+                keys.warn(key, format_args!("{key} has no effect, because a plain tail starts no process"));
+            }
         }
-        if !matches!(reading, Reading::Plain(_)) && !has_shell && tail_command::needs_shell(&command) {
+        if plain_tail.is_none() && !has_shell && tail_command::needs_shell(&command) {
             let advice =
                 "with no shell, `|`, `>` and `&&` are passed to the program as text; add shell = \"/bin/sh -c\"";
             keys.warn("command", advice);
@@ -68,19 +91,30 @@ impl Options {
             keys.warn("restart_throttle", "restart_throttle has no effect without restart = true");
         }
         let restart = restart.then(|| restart_throttle.unwrap_or(Period::seconds(1)));
-        Some(Self { words, reading, restart, log_stderr: log_stderr.unwrap_or(true), records: records? })
+        Some(Self { words, files, plain_tail, restart, log_stderr: log_stderr.unwrap_or(true), records: records? })
     }
 
     pub fn patterns(&self) -> Vec<String> {
-        match &self.reading {
-            Reading::Plain(follow) => follow.globs.clone(),
-            Reading::Holds(globs) => globs.clone(),
-            Reading::Other => Vec::new(),
-        }
+        self.files.iter().map(Pattern::text).collect()
     }
 
-    pub fn open(&self, context: Context, _streams: Streams) -> anyhow::Result<Box<dyn Source>> {
-        Ok(Box::new(CommandSource::new(self, context)))
+    pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
+        let (meter, Some(start)) = (&context.meter, self.plain_tail) else {
+            return Ok(Box::new(CommandSource::new(self, context)));
+        };
+        let is_stream = |path: &&Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        if let Some(path) = self.files.iter().filter_map(Pattern::as_literal).find(is_stream) {
+            tracing::warn!(
+                "{meter}: {path:?} is not a regular file, so a real tail reads it, and nothing can be replayed"
+            );
+            return Ok(Box::new(CommandSource::new(self, context)));
+        }
+        let files = self.patterns().join(", ");
+        tracing::info!(
+            "{meter}: the command is a plain tail, so the agent's own tailer follows {files} and keeps its position"
+        );
+        let settings = Settings { start, records: self.records.clone(), ..Settings::new(self.files.clone()) };
+        Ok(Box::new(Tailer::open(settings, context, streams)?))
     }
 }
 
@@ -90,7 +124,8 @@ fn split(keys: &mut impl Keys, key: &str, line: &str) -> Option<Vec<String>> {
     words.map_err(|_| keys.error(key, format_args!("a quote in the {key} is not closed"))).ok()
 }
 
-fn not_replayable(globs: &[String]) -> String {
+fn not_replayable(files: &[Word]) -> String {
+    let globs: Vec<_> = files.iter().map(|file| &file.glob).collect();
     let paths = if globs.is_empty() { "[\"FILE\"]".into() } else { format!("{globs:?}") };
     format!(
         "this runs a real tail, which keeps no position: each restart loses some lines and repeats others. \

@@ -1,29 +1,22 @@
 //! Recognises a command that does nothing but follow files, which the agent's own tailer does better.
 
 use super::words::{self, Token, Word};
+use crate::tail::Start;
 
 /// What a command has to do with `tail -F`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reading {
     /// It is a `tail -F` or `-f` of files, and no more.
     Plain(Follow),
-    /// It runs one among other things, so it cannot be replayed. The globs are those that can be known.
-    Holds(Vec<String>),
+    /// It runs one among other things, so it cannot be replayed. The files are those that can be known.
+    Holds(Vec<Word>),
     Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Follow {
-    pub globs: Vec<String>,
+    pub files: Vec<Word>,
     pub start: Start,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    LastLines(u64),
-    LastBytes(u64),
-    SkipLines(u64),
-    SkipBytes(u64),
 }
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"];
@@ -40,7 +33,7 @@ pub fn read(command: &str, shell: &[String]) -> Reading {
         }
         let skipped = words.iter().take_while(|word| matches!(base_name(&word.text), "exec" | "env" | "nohup")).count();
         if let Some(tail) = Tail::parse(&words[skipped..]).filter(Tail::is_plain) {
-            return Reading::Plain(Follow { globs: tail.globs(), start: tail.start });
+            return Reading::Plain(Follow { files: tail.files.into_iter().cloned().collect(), start: tail.start });
         }
     }
     let mut tails = tokens.split(|token| matches!(token, Token::Operator(_))).filter_map(|command| {
@@ -48,7 +41,14 @@ pub fn read(command: &str, shell: &[String]) -> Reading {
         (0..words.len()).find_map(|first| Tail::parse(&words[first..]))
     });
     tails.next().map_or(Reading::Other, |first| {
-        Reading::Holds(std::iter::once(first).chain(tails).flat_map(|tail| tail.globs()).collect())
+        Reading::Holds(
+            std::iter::once(first)
+                .chain(tails)
+                .flat_map(|tail| tail.files)
+                .filter(|file| !file.is_dynamic)
+                .cloned()
+                .collect(),
+        )
     })
 }
 
@@ -206,10 +206,6 @@ impl<'a> Tail<'a> {
         };
         self.is_understood && !self.files.is_empty() && !self.files.iter().any(|file| is_device(&file.text))
     }
-
-    fn globs(&self) -> Vec<String> {
-        self.files.iter().filter(|file| !file.is_dynamic).map(|file| file.glob.clone()).collect()
-    }
 }
 
 /// Reads the value of `-n` or `-c`, such as `10`, `+1` or `4K`.
@@ -232,8 +228,8 @@ fn start(count: &str, in_bytes: bool) -> Option<Start> {
     Some(match (count.starts_with('+'), in_bytes) {
         (false, false) => Start::LastLines(amount),
         (false, true) => Start::LastBytes(amount),
-        (true, false) => Start::SkipLines(amount.saturating_sub(1)),
-        (true, true) => Start::SkipBytes(amount.saturating_sub(1)),
+        (true, false) => Start::FromLine(amount),
+        (true, true) => Start::FromByte(amount),
     })
 }
 
@@ -242,12 +238,24 @@ mod tests {
     use super::Start::*;
     use super::*;
 
-    fn under_bash(command: &str) -> Reading {
-        read(command, &["/bin/bash".into(), "-c".into()])
+    /// The globs, and the start if the command is a plain tail. `None` if it has no tail.
+    type Summary = Option<(Vec<String>, Option<Start>)>;
+
+    fn summary(command: &str, shell: &[String]) -> Summary {
+        let (files, start) = match read(command, shell) {
+            Reading::Plain(Follow { files, start }) => (files, Some(start)),
+            Reading::Holds(files) => (files, None),
+            Reading::Other => return None,
+        };
+        Some((files.into_iter().map(|file| file.glob).collect(), start))
     }
 
-    fn plain(globs: &[&str], start: Start) -> Reading {
-        Reading::Plain(Follow { globs: globs.iter().map(|&glob| glob.into()).collect(), start })
+    fn under_bash(command: &str) -> Summary {
+        summary(command, &["/bin/bash".into(), "-c".into()])
+    }
+
+    fn following(globs: &[&str], start: impl Into<Option<Start>>) -> Summary {
+        Some((globs.iter().map(|&glob| glob.into()).collect(), start.into()))
     }
 
     #[test]
@@ -267,17 +275,17 @@ mod tests {
             ("tail -100f a.log", LastLines(100)),
             ("tail -f -100 a.log", LastLines(100)),
             ("tail --lines=2k -F a.log", LastLines(2048)),
-            ("tail -n +1 -F a.log", SkipLines(0)),
-            ("tail -fn+0 a.log", SkipLines(0)),
-            ("tail +3f a.log", SkipLines(2)),
-            ("tail -F --lines +7 a.log", SkipLines(6)),
-            ("tail -F -c +0 a.log", SkipBytes(0)),
-            ("tail -F --bytes=+101 a.log", SkipBytes(100)),
+            ("tail -n +1 -F a.log", FromLine(1)),
+            ("tail -fn+0 a.log", FromLine(0)),
+            ("tail +3f a.log", FromLine(3)),
+            ("tail -F --lines +7 a.log", FromLine(7)),
+            ("tail -F -c +0 a.log", FromByte(0)),
+            ("tail -F --bytes=+101 a.log", FromByte(101)),
             ("tail -c1kB -F a.log", LastBytes(1000)),
             ("tail -20cf a.log", LastBytes(20)),
         ] {
-            assert_eq!(read(command, &[]), plain(&["a.log"], start), "{command}");
-            assert_eq!(under_bash(command), plain(&["a.log"], start), "{command}");
+            assert_eq!(summary(command, &[]), following(&["a.log"], start), "{command}");
+            assert_eq!(under_bash(command), following(&["a.log"], start), "{command}");
         }
     }
 
@@ -285,9 +293,9 @@ mod tests {
     fn quotes_keep_names_literal() {
         assert_eq!(
             under_bash(r#"tail -F "my app.log" 'a[1]*'.log b\ c /x/**/*.log {a,b}[0-9].log '$x'"#),
-            plain(&["my app.log", "a[[]1[]][*].log", "b c", "/x/*/*.log", "{a,b}[0-9].log", "$x"], LastLines(10))
+            following(&["my app.log", "a[[]1[]][*].log", "b c", "/x/*/*.log", "{a,b}[0-9].log", "$x"], LastLines(10))
         );
-        assert_eq!(read("tail -F a[1].log *.txt", &[]), plain(&["a[[]1[]].log", "*.txt"], LastLines(10)));
+        assert_eq!(summary("tail -F a[1].log *.txt", &[]), following(&["a[[]1[]].log", "*.txt"], LastLines(10)));
     }
 
     #[test]
@@ -311,16 +319,12 @@ mod tests {
             ("tail -F a{1..3}.log", &[]),
             ("tail -f", &[]),
         ] {
-            assert_eq!(
-                under_bash(command),
-                Reading::Holds(globs.iter().map(|&glob| glob.into()).collect()),
-                "{command}"
-            );
+            assert_eq!(under_bash(command), following(globs, None), "{command}");
         }
         assert!(matches!(read("tail -F a.log", &["ssh".into(), "web1".into()]), Reading::Holds(_)));
         for command in ["tail -n 5 a.log", "cat a.log | tail -5", "journalctl -f", "echo 'tail -F a'", "tail -F 'a", ""]
         {
-            assert_eq!(under_bash(command), Reading::Other, "{command}");
+            assert_eq!(under_bash(command), None, "{command}");
         }
     }
 }

@@ -21,6 +21,12 @@ pub struct Word {
 }
 
 impl Word {
+    pub fn has_wildcards(&self) -> bool {
+        let mut literal = Self::default();
+        self.text.chars().for_each(|c| literal.push_literal(c));
+        literal.glob != self.glob
+    }
+
     fn push_literal(&mut self, c: char) {
         self.text.push(c);
         match c {
