@@ -28,6 +28,7 @@ impl Outlet {
     /// Passes `batch` on, or keeps it for the channels that are full.
     pub fn send(&mut self, batch: Batch) {
         self.meter.count(batch.len() as u64, batch.text_bytes() as u64);
+        self.meter.tap().offer(&batch);
         for lane in &mut self.lanes {
             lane.waiting.push_back(batch.clone());
             lane.drain(Instant::now());

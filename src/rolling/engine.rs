@@ -14,6 +14,7 @@ use super::{Catalog, FileId, FileRecord, Options, recovery};
 use crate::disk::{Appender, Disk, PRIVATE_DIR, PRIVATE_FILE, SpaceGuard, Staging, dir_mode_for, if_found, parent_of};
 use crate::event::{Batch, Marks, Template, as_file_name, host, now_ms};
 use crate::flow::{Context, Pace};
+use crate::telemetry::Gauge;
 
 const DEFAULT_FILE_MODE: u32 = 0o640;
 const SPOOL: &str = "spool";
@@ -81,7 +82,7 @@ impl Engine {
         };
         tracing::info!("{}: writes to {path}, with times in {}", context.meter, options.time_zone);
         Ok(Self {
-            space: SpaceGuard::new(context.disk.clone(), guarded, context.min_free_bytes),
+            space: SpaceGuard::new(context.disk.clone(), guarded, context.min_free_bytes).metered(&context.meter),
             buckets: Buckets::new(template, options.clock()),
             options: options.clone(),
             placement,
@@ -305,6 +306,8 @@ impl Engine {
         let Placement::Spool { max_bytes } = self.placement else { return Ok(None) };
         let closed: u64 = self.catalog.closed_bytes() + self.rolled.iter().map(|(_, length)| length).sum::<u64>();
         let open: u64 = self.open.values().map(|file| file.appender.length()).sum();
+        self.context.meter.set(Gauge::BacklogBytes, closed + open);
+        self.context.meter.set(Gauge::CapacityBytes, max_bytes);
         if closed + open < max_bytes {
             return Ok(None);
         }

@@ -4,8 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use hdrhistogram::Histogram;
 use parking_lot::Mutex;
+
+use super::delays::Delays;
+use super::gauge::Gauges;
+use super::{DelayBuckets, Gauge, RecentDelays, Tap};
 
 /// Each kind of warning may appear this often in a window; the rest are only counted.
 const WARNINGS_PER_WINDOW: u32 = 10;
@@ -36,20 +39,27 @@ impl Incident {
 #[derive(Clone)]
 pub struct Meter(Arc<Shared>);
 
+#[derive(Default)]
 struct Shared {
     name: String,
     events: AtomicU64,
     bytes: AtomicU64,
     steps: AtomicU64,
+    gauges: Gauges,
+    tap: Tap,
     rare: Mutex<Rare>,
 }
 
 #[derive(Default)]
 struct Rare {
     incidents: BTreeMap<Incident, Tally>,
-    /// By subject: why it is failing, and when that was last logged.
-    faults: BTreeMap<&'static str, (String, Instant)>,
-    delays_us: Option<Histogram<u64>>,
+    /// By subject, each with the time at which its cause was last logged.
+    faults: BTreeMap<&'static str, (Fault, Instant)>,
+    errors: u64,
+    losses: u64,
+    last_error: Option<(String, Instant)>,
+    unmatched: Vec<String>,
+    delays: Option<Delays>,
     remarks: Vec<String>,
 }
 
@@ -59,14 +69,31 @@ struct Tally {
     logged_in_window: u32,
 }
 
+/// Why a component cannot work at present. It displays as its cause.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// What is held up, such as "writing".
+    pub subject: &'static str,
+    pub cause: String,
+    /// When it began, perhaps with another cause.
+    pub since: Instant,
+}
+
 /// A meter's values at one moment.
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub events: u64,
     pub bytes: u64,
     pub incidents: BTreeMap<Incident, u64>,
-    /// Why the component cannot work at present.
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
+    /// How often it has failed or warned.
+    pub errors: u64,
+    /// How often it has lost something.
+    pub losses: u64,
+    /// The last fault or incident that was logged, and when.
+    pub last_error: Option<(String, Instant)>,
+    /// The patterns of a source that match no file.
+    pub unmatched: Vec<String>,
     /// The median and the 99th percentile of the delay from read to commit.
     pub delay: Option<(Duration, Duration)>,
     pub remarks: Vec<String>,
@@ -74,11 +101,10 @@ pub struct Reading {
 
 impl Meter {
     pub fn new(name: impl Into<String>) -> Self {
-        let (events, bytes, steps) = Default::default();
-        Self(Arc::new(Shared { name: name.into(), events, bytes, steps, rare: Mutex::default() }))
+        Self(Arc::new(Shared { name: name.into(), ..Shared::default() }))
     }
 
-    /// Counts events that a source has read, or that a sink has committed.
+    /// Counts events that a source has read, that a channel has admitted, or that a sink has committed.
     pub fn count(&self, events: u64, bytes: u64) {
         self.0.events.fetch_add(events, Relaxed);
         self.0.bytes.fetch_add(bytes, Relaxed);
@@ -95,17 +121,52 @@ impl Meter {
         self.0.steps.load(Relaxed)
     }
 
-    pub fn record_delay(&self, delay: Duration, events: u64) {
+    /// `u64::MAX` stands for no value, such as no limit.
+    pub fn set(&self, gauge: Gauge, value: u64) {
+        self.0.gauges.set(gauge, value);
+    }
+
+    pub fn gauge(&self, gauge: Gauge) -> Option<u64> {
+        self.0.gauges.get(gauge)
+    }
+
+    pub fn set_unmatched(&self, patterns: Vec<String>) {
+        self.0.rare.lock().unmatched = patterns;
+    }
+
+    /// Forgets the levels and faults of a component that has been closed. The counters go on.
+    pub fn clear_state(&self) {
+        self.0.gauges.clear();
         let mut rare = self.0.rare.lock();
-        let delays = rare.delays_us.get_or_insert_with(|| Histogram::new(2).expect("2 digits are within range"));
-        // The histogram grows to fit any value.
-        let _ = delays.record_n(delay.as_micros() as u64, events);
+        rare.faults.clear();
+        rare.unmatched.clear();
+    }
+
+    pub fn tap(&self) -> &Tap {
+        &self.0.tap
+    }
+
+    pub fn record_delay(&self, delay: Duration, events: u64) {
+        if events > 0 {
+            let now = Instant::now();
+            self.0.rare.lock().delays.get_or_insert_with(|| Delays::new(now)).record(delay, events, now);
+        }
+    }
+
+    pub fn recent_delays(&self) -> Option<RecentDelays> {
+        self.0.rare.lock().delays.as_ref().map(Delays::recent)
+    }
+
+    pub fn delay_buckets(&self, bounds_seconds: &[f64]) -> Option<DelayBuckets> {
+        self.0.rare.lock().delays.as_ref().map(|delays| delays.buckets(bounds_seconds))
     }
 
     /// Adds `amount` to the incident's counter, and logs `message` unless that kind is flooding the log.
     pub fn report(&self, incident: Incident, amount: u64, message: impl Display) {
         let now = Instant::now();
         let mut rare = self.0.rare.lock();
+        rare.errors += 1;
+        rare.losses += u64::from(incident.is_loss);
         let tally =
             rare.incidents.entry(incident).or_insert(Tally { total: 0, window_start: now, logged_in_window: 0 });
         tally.total += amount;
@@ -118,6 +179,8 @@ impl Meter {
             WARNINGS_PER_WINDOW => " (for up to a minute, more of this kind are only counted)",
             _ => return,
         };
+        let message = message.to_string();
+        rare.last_error = Some((message.clone(), now));
         drop(rare);
         if incident.is_loss {
             tracing::error!("{self}: {message}{note}");
@@ -129,16 +192,26 @@ impl Meter {
     /// Says why `subject`, such as "writing" or "uploading", cannot go on for now. The cause is
     /// logged when it begins, when it changes (once a second at most), and once a minute.
     pub fn fail(&self, subject: &'static str, cause: impl Display) {
-        let cause = cause.to_string();
+        let (cause, now) = (cause.to_string(), Instant::now());
         let mut rare = self.0.rare.lock();
-        let quiet_since = rare.faults.get(subject).and_then(|(known, logged)| {
-            let pause = if *known == cause { WARNING_WINDOW } else { Duration::from_secs(1) };
-            (logged.elapsed() < pause).then_some(*logged)
+        rare.errors += 1;
+        rare.last_error = Some((cause.clone(), now));
+        let is_quiet = rare.faults.get(subject).is_some_and(|(known, logged_at)| {
+            now - *logged_at < if known.cause == cause { WARNING_WINDOW } else { Duration::from_secs(1) }
         });
-        if quiet_since.is_none() {
-            rare.faults.insert(subject, (cause.clone(), Instant::now()));
+        if !is_quiet {
+            rare.note_fault(subject, cause.clone(), now);
             drop(rare);
             tracing::warn!("{self}: {subject} is held up: {cause}");
+        }
+    }
+
+    /// Begins or ends a fault without a word in the log, which has been told in another way.
+    pub fn set_fault(&self, subject: &'static str, cause: Option<String>) {
+        let mut rare = self.0.rare.lock();
+        match cause {
+            Some(cause) => rare.note_fault(subject, cause, Instant::now()),
+            None => drop(rare.faults.remove(subject)),
         }
     }
 
@@ -154,17 +227,38 @@ impl Meter {
         self.0.rare.lock().remarks.push(remark.to_string());
     }
 
+    /// The events and bytes counted so far.
+    pub fn totals(&self) -> (u64, u64) {
+        (self.0.events.load(Relaxed), self.0.bytes.load(Relaxed))
+    }
+
     pub fn read(&self) -> Reading {
         let rare = self.0.rare.lock();
-        let quantile = |delays: &Histogram<u64>, quantile| Duration::from_micros(delays.value_at_quantile(quantile));
         Reading {
             events: self.0.events.load(Relaxed),
             bytes: self.0.bytes.load(Relaxed),
             incidents: rare.incidents.iter().map(|(&incident, tally)| (incident, tally.total)).collect(),
-            faults: rare.faults.values().map(|(cause, _)| cause.clone()).collect(),
-            delay: rare.delays_us.as_ref().map(|delays| (quantile(delays, 0.5), quantile(delays, 0.99))),
+            faults: rare.faults.values().map(|(fault, _)| fault.clone()).collect(),
+            errors: rare.errors,
+            losses: rare.losses,
+            last_error: rare.last_error.clone(),
+            unmatched: rare.unmatched.clone(),
+            delay: rare.delays.as_ref().map(Delays::overall),
             remarks: rare.remarks.clone(),
         }
+    }
+}
+
+impl Rare {
+    fn note_fault(&mut self, subject: &'static str, cause: String, now: Instant) {
+        let since = self.faults.get(subject).map_or(now, |(known, _)| known.since);
+        self.faults.insert(subject, (Fault { subject, cause, since }, now));
+    }
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)
     }
 }
 

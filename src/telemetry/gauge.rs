@@ -1,0 +1,39 @@
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A level that a component keeps up to date, if it has one of that kind.
+#[derive(Clone, Copy, Debug)]
+pub enum Gauge {
+    /// Events that wait in a channel, or that a sink has taken and not committed.
+    BacklogEvents,
+    /// What a source has yet to read, what a channel occupies, or what a sink has in its spool.
+    BacklogBytes,
+    /// The backlog at which the component takes no more.
+    CapacityEvents,
+    CapacityBytes,
+    /// What may still be written to the component's disk before it pauses.
+    DiskRoomBytes,
+}
+
+const UNSET: u64 = u64::MAX;
+
+pub(super) struct Gauges([AtomicU64; Gauge::DiskRoomBytes as usize + 1]);
+
+impl Default for Gauges {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::new(UNSET)))
+    }
+}
+
+impl Gauges {
+    pub fn set(&self, gauge: Gauge, value: u64) {
+        self.0[gauge as usize].store(value, Relaxed);
+    }
+
+    pub fn get(&self, gauge: Gauge) -> Option<u64> {
+        Some(self.0[gauge as usize].load(Relaxed)).filter(|&value| value != UNSET)
+    }
+
+    pub fn clear(&self) {
+        self.0.iter().for_each(|gauge| gauge.store(UNSET, Relaxed));
+    }
+}
