@@ -22,6 +22,7 @@ mod claim;
 mod content;
 mod events;
 mod folders;
+mod gauges;
 mod generation;
 mod identity;
 mod inspect;

@@ -64,6 +64,7 @@ pub struct Tailer {
     pub(super) is_first_start: bool,
     pub(super) has_scanned: bool,
     pub(super) spool_is_unsynced: bool,
+    pub(super) next_gauging: Instant,
     next_poll: Instant,
     polls: u64,
     /// Where the polls of all files, and of the lively ones, have got to.
@@ -96,6 +97,7 @@ impl Tailer {
         let mut tailer = Self {
             decoding: Decoding::new(&settings.records, settings.offset_header.clone(), buffers, meter.clone()),
             folders: Folders::new(settings.clone(), meter.clone(), watcher),
+            next_gauging: Instant::now(),
             next_poll: Instant::now() + settings.poll_interval,
             settings,
             meter,
@@ -205,7 +207,7 @@ impl Tailer {
         }
         let shipped =
             || self.table.iter().map(|(_, generation)| generation).filter(|generation| generation.is_shipped());
-        let backlog: u64 = shipped().map(|generation| generation.end().saturating_sub(generation.read.offset)).sum();
+        let backlog = self.unread_bytes();
         if self.table.len() == 0 && self.settings.spool.is_none() && self.agenda.troubles.is_empty() {
             let patterns: Vec<_> = self.settings.paths.iter().map(|pattern| pattern.text()).collect();
             let message = format!("no file matches {} yet", patterns.join(" or "));
@@ -345,13 +347,7 @@ impl Tailer {
                 "the last {bytes} bytes of {path} have no line feed yet and are held back; --finish ships them"
             ));
         }
-        let files = self.agenda.troubles.iter().map(|(path, why)| (path.clone(), why.as_str()));
-        let mut troubles = files.chain(self.folders.troubles());
-        match (troubles.next(), troubles.count()) {
-            (None, _) => Ok(()),
-            (Some((path, why)), 0) => anyhow::bail!("cannot read {path}: {why}"),
-            (Some((path, why)), more) => anyhow::bail!("cannot read {path}: {why}; nor {more} more"),
-        }
+        self.unreadable().map_or(Ok(()), |cause| Err(anyhow::Error::msg(cause)))
     }
 }
 
@@ -373,6 +369,7 @@ impl Source for Tailer {
             let has_room = self.read_some(outlet);
 
             let now = Instant::now();
+            self.update_gauges(now);
             let timer = self.timers.first().map(|(time, _)| *time);
             let work = [timer, self.agenda.next_due(), self.folders.next_due(now)].into_iter().flatten().min();
             if self.once.is_some() && has_room && self.ready.is_empty() && work.is_none() && self.table.is_all_saved() {
