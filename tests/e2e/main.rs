@@ -4,3 +4,8 @@ mod exec;
 mod exec_tail;
 #[path = "../support/mod.rs"]
 mod support;
+
+mod agent_file;
+mod command_line;
+mod data_dir;
+mod mistakes;
