@@ -24,7 +24,8 @@ pub struct Section<'a> {
     table: &'a Node,
     findings: &'a mut Findings,
     claimed: Vec<&'static str>,
-    missing: Vec<&'static str>,
+    /// Errors about keys that are not set, held back in case a misspelling explains them.
+    missing: Vec<(String, Finding)>,
     /// Keys that were read as something other than the file says. More about them would mislead.
     replaced: Vec<&'static str>,
 }
@@ -60,21 +61,20 @@ impl<'a> Section<'a> {
             }
             // A misspelt key is one mistake, not two.
             let meant = suggest::nearest(&field.key, &known);
-            self.missing.retain(|&key| Some(key) != meant);
+            self.missing.retain(|(key, _)| Some(&**key) != meant);
             self.report_unknown(field, &known);
         }
         self.finish_unread();
     }
 
     /// Ends a table whose type is unknown, so that its other keys cannot be judged.
-    pub fn finish_unread(mut self) {
-        for key in std::mem::take(&mut self.missing) {
-            self.report(
-                &self.table.span,
-                format!("the key {key:?} is missing"),
-                Some(format!("add a line {key} = ...")),
-            );
-        }
+    pub fn finish_unread(self) {
+        self.missing.into_iter().for_each(|(_, finding)| self.findings.add(finding));
+    }
+
+    fn hold_missing(&mut self, key: &str, message: impl Display, help: Option<String>) {
+        let finding = Finding::error(&self.table.span, format!("{}: {message}", self.subject)).help(help);
+        self.missing.push((key.to_owned(), finding));
     }
 
     fn report_unknown(&mut self, field: &Field, known: &[&str]) {
@@ -92,10 +92,6 @@ impl<'a> Section<'a> {
         }
     }
 
-    fn span_of(&self, key: &str) -> &'a Span {
-        &self.table.get(key).unwrap_or(self.table).span
-    }
-
     /// Records `error` and changes `reading` to get past it. False if there is no way past.
     fn get_past(&mut self, error: Error<'a>, reading: &mut Reading<'a>) -> bool {
         match (&error.at, &error.problem) {
@@ -108,8 +104,8 @@ impl<'a> Section<'a> {
                 reading.failed.push(field.node);
             }
             (None, &Problem::Missing(key)) => {
-                if !self.has(key) && !self.missing.contains(&key) {
-                    self.missing.push(key);
+                if !self.has(key) && self.is_sound(key) {
+                    self.hold_missing(key, &error, Some(format!("add a line {key} = ...")));
                 }
                 reading.stand_ins.push((key, &STAND_IN));
                 self.replaced.push(key);
@@ -154,14 +150,18 @@ impl Keys for Section<'_> {
     }
 
     fn error(&mut self, key: &str, message: impl Display) {
-        if self.is_sound(key) {
-            self.report(self.span_of(key), message, None);
+        match self.table.get(key) {
+            _ if !self.is_sound(key) => {}
+            Some(node) => self.report(&node.span, message, None),
+            None => self.hold_missing(key, message, None),
         }
     }
 
     fn warn(&mut self, key: &str, message: impl Display) {
-        if self.is_sound(key) {
-            self.findings.add(Finding::warning(self.span_of(key), format!("{}: {message}", self.subject)));
+        // A warning tends to rest on other keys too, which may not have been read as they were meant.
+        if self.replaced.is_empty() {
+            let span = &self.table.get(key).unwrap_or(self.table).span;
+            self.findings.add(Finding::warning(span, format!("{}: {message}", self.subject)));
         }
     }
 }

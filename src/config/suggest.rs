@@ -1,5 +1,7 @@
 //! The likely fix for a name that we do not know.
 
+use std::cmp::Reverse;
+
 /// What Flume puts before some of a component's keys.
 pub const FLUME_PREFIXES: &[&str] = &["hdfs", "sink", "kafka"];
 
@@ -13,7 +15,6 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("filegroups", "paths"),
     ("fileroll", "file"),
     ("filetype", "compression"),
-    ("gz", "gzip"),
     ("include", "paths"),
     ("inputcharset", "encoding"),
     ("inputs", "sources"),
@@ -58,7 +59,8 @@ pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
             .filter(|(folded, _)| folded.len().abs_diff(name.len()) <= tolerance)
             .map(|(folded, known)| (strsim::osa_distance(&name, &folded), known))
             .filter(|&(distance, _)| distance <= tolerance)
-            .min_by_key(|&(distance, _)| distance)
+            // On a tie, a letter left out is the likelier slip.
+            .min_by_key(|&(distance, known)| (distance, Reverse(known.len())))
             .map(|(_, known)| known)
     };
     find(&|known| fold(known) == name)

@@ -83,6 +83,7 @@ fn flume_spellings_point_to_ours() {
 fn a_required_key_is_missing_or_misspelt() {
     assert_errors(&check(valid().replace("path = 'out'", "")), &[(7, "\"path\" is missing", "path = ")]);
     assert_errors(&check(valid().replace("path =", "pth =")), &[(10, "unknown key", "\"path\"")]);
+    assert_errors(&check(valid().replace("paths =", "path =")), &[(4, "unknown key", "\"paths\"")]);
     assert_errors(&check(valid().replace("channels =", "channel =")), &[(2, "unknown key", "\"channels\"")]);
     assert_errors(&check(valid().replace(CHANNEL, "")), &[(5, "\"type\" is missing", "memory")]);
     assert_errors(&check(valid().replace(CHANNEL, "Type = 'memory'")), &[(6, "unknown key", "\"type\"")]);
@@ -93,6 +94,17 @@ fn a_required_key_is_missing_or_misspelt() {
 fn each_wrong_item_of_a_list_is_shown() {
     let outcome = check(valid().replace("['logs/*.log']", "[1,\n'a.log',\nfalse]"));
     assert_errors(&outcome, &[(4, "expected text in quotes, not the number 1", ""), (6, "not false", "")]);
+}
+
+#[test]
+fn nested_tables_are_checked_like_any_other() {
+    let source =
+        format!("{SOURCE}\nmultiline = {{ strat = '^2' }}\ntime_zone = 'UTC'\ntime.regex = 5\ntime.Format = '%s'");
+    let outcome = check(pipeline(&source, CHANNEL, SINK));
+    let expected =
+        [(5, "unknown key \"strat\"", "\"start\""), (7, "regex: expected text", ""), (8, "unknown key", "\"format\"")];
+    assert_errors(&outcome, &expected);
+    assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
 }
 
 #[test]
@@ -209,6 +221,8 @@ fn each_line_that_is_not_toml_gets_its_own_fix() {
 fn a_value_that_is_not_what_it_looks_like_is_refused() {
     assert_errors(&check(valid().replace("'out'", "'out\u{a0}dir'")), &[(10, "no-break space", "\\u00A0")]);
     check(valid().replace("'out'", "\"out\\u00A0dir\"")).expect_code(0);
+    let pasted = format!("{SOURCE}\nmultiline = {{ start = '^a\u{a0}b' }}");
+    assert_errors(&check(pipeline(&pasted, CHANNEL, SINK)), &[(5, "no-break space", "")]);
     assert_errors(&check([valid().replace("'out'\n", "").as_bytes(), b"'caf\xe9'"].concat()), &[(10, "not UTF-8", "")]);
     check(valid().encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).expect_code(2).expect_log("UTF-16");
 }
