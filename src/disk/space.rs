@@ -1,10 +1,10 @@
-use std::io;
+use std::io::{self, ErrorKind::NotADirectory, ErrorKind::NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 
-use super::{Disk, if_found, parent_of};
+use super::{Disk, parent_of};
 use crate::telemetry::{Gauge, Meter};
 
 const DEFAULT_RESERVE_BYTES: u64 = 500 << 20;
@@ -39,10 +39,11 @@ impl SpaceGuard {
     pub fn shortage(&self) -> io::Result<Option<String>> {
         let mut path = self.path.as_path();
         let space = loop {
-            match if_found(self.disk.space(path))? {
-                Some(space) => break space,
-                None if parent_of(path) == path => return Ok(None),
-                None => path = parent_of(path),
+            match self.disk.space(path) {
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory) && parent_of(path) != path => {
+                    path = parent_of(path);
+                }
+                space => break space?,
             }
         };
         let reserve = self.min_free_bytes.unwrap_or(DEFAULT_RESERVE_BYTES.min(space.total_bytes / 20));

@@ -98,8 +98,9 @@ impl Scratch {
 
     /// Starts the agent of `agent.toml`, with its state in `state`, and waits until it runs.
     pub fn start(&self) -> Process {
-        let agent = self.spawn(&mut self.command(&AGENT));
-        agent.wait_for_log("is running");
+        let mut agent = self.spawn(&mut self.command(&AGENT));
+        wait_until("the agent runs", || agent.has_ended() || agent.log().contains("is running"));
+        assert!(agent.log().contains("is running"), "the agent did not start");
         agent
     }
 

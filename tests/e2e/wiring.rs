@@ -1,0 +1,154 @@
+//! Agents of several components, their stop, and changes to the agent file between runs.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::delivery::{MEMORY, TAIL};
+use crate::support::agent::{AGENT, Scratch, pipeline};
+use crate::support::lines::{self, Tally, assert_exact, numbered};
+use crate::support::wait_until;
+
+const TO_OUT: &str = "type = 'file'\npath = 'out/today'";
+
+fn source(name: &str, file: &str, channels: &[&str]) -> String {
+    format!("[a1.sources.{name}]\ntype = 'tail'\npaths = ['{file}']\nchannels = {channels:?}\n")
+}
+
+fn channel(name: &str) -> String {
+    format!("[a1.channels.{name}]\n{MEMORY}\n")
+}
+
+fn sink(name: &str, channel: &str, path: &str) -> String {
+    format!("[a1.sinks.{name}]\ntype = 'file'\nchannel = '{channel}'\npath = '{path}'\n")
+}
+
+/// An agent whose sink cannot write, with half a million lines waiting.
+fn with_blocked_sink(settings: &str, channel: &str) -> Scratch {
+    let scratch = Scratch::with_agent(&format!("[a1]\n{settings}\n{}", pipeline(TAIL, channel, TO_OUT)));
+    scratch.write("out", "a file in the way");
+    scratch.append("app.log", numbered(0..500_000));
+    scratch
+}
+
+#[test]
+fn sources_fan_in_and_out_and_sinks_share_a_channel() {
+    let config = [
+        source("r1", "a.log", &["all", "only_a"]),
+        source("r2", "b.log", &["all"]),
+        channel("all"),
+        channel("only_a"),
+        sink("k1", "all", "shared/1"),
+        sink("k2", "all", "shared/2"),
+        sink("k3", "only_a", "a"),
+    ];
+    let scratch = Scratch::with_agent(&config.concat());
+    scratch.append("a.log", numbered(0..200_000));
+    scratch.append("b.log", numbered(200_000..400_000));
+    scratch.once();
+    scratch.once();
+
+    assert_exact(&scratch.published("a"), 200_000);
+    assert_eq!(lines::tally(&scratch.published("shared"), 400_000), Tally::default());
+}
+
+#[test]
+fn a_sink_that_is_ahead_at_a_crash_gets_nothing_twice() {
+    let config = [
+        source("r1", "app.log", &["c1", "c2"]),
+        channel("c1"),
+        channel("c2"),
+        sink("k1", "c1", "ahead"),
+        sink("k2", "c2", "out/behind"),
+    ];
+    let scratch = Scratch::with_agent(&config.concat().replace("path = 'ahead'", "path = 'ahead'\nroll_count = 777"));
+    scratch.write("out", "a file in the way");
+    scratch.append("app.log", numbered(0..1000));
+    let agent = scratch.start();
+    agent.wait_for_log("sink k1: published");
+    agent.kill();
+
+    fs::remove_file(scratch.path("out")).unwrap();
+    scratch.append("app.log", numbered(1000..2000));
+    let summary = scratch.once().stdout;
+    assert!(summary.contains("k1: wrote 1000 events") && summary.contains("k2: wrote 2000 events"), "{summary}");
+    assert_exact(&scratch.published("ahead"), 2000);
+    assert_exact(&scratch.published("out"), 2000);
+}
+
+#[test]
+fn k38_a_full_channel_slows_its_source_and_drops_nothing() {
+    for bound in ["capacity = 1000", "byte_capacity = '64KiB'"] {
+        let scratch = with_blocked_sink("stop_timeout = '300ms'", &format!("{MEMORY}\n{bound}"));
+        let agent = scratch.spawn(&mut scratch.command(&[&AGENT[..], &["--once"]].concat()));
+        agent.wait_for_log("writing is held up");
+        let summary = agent.stop().expect_code(1).stdout;
+        // One batch each in the sink, the channel and the source.
+        let read: u64 = summary.split("read ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+        assert!(read < 60_000, "{bound}: {summary}");
+
+        fs::remove_file(scratch.path("out")).unwrap();
+        scratch.once();
+        assert_exact(&scratch.published("out"), 500_000);
+    }
+}
+
+#[test]
+fn k40_a_stop_with_the_sink_down_ends_at_the_deadline_or_a_second_signal() {
+    for (stop_timeout, signals) in [("500ms", &[Signal::TERM][..]), ("1h", &[Signal::TERM, Signal::INT])] {
+        let scratch = with_blocked_sink(&format!("stop_timeout = '{stop_timeout}'"), MEMORY);
+        let agent = scratch.start();
+        agent.wait_for_log("writing is held up");
+        for &signal in signals {
+            agent.signal(signal);
+            agent.wait_for_log("stopping within");
+        }
+        agent.wait().expect_code(0).expect_log("stopped before all was delivered");
+
+        fs::remove_file(scratch.path("out")).unwrap();
+        scratch.once();
+        assert_exact(&scratch.published("out"), 500_000);
+    }
+}
+
+#[test]
+fn once_gives_up_after_a_minute_without_progress_and_names_the_cause() {
+    let scratch = with_blocked_sink("", MEMORY);
+    let summary = scratch.run(&[&AGENT[..], &["--once"]].concat()).expect_code(1).stdout;
+    assert!(summary.contains("no progress for 60s; sink k1: cannot create the folder"), "{summary}");
+
+    fs::remove_file(scratch.path("out")).unwrap();
+    scratch.once();
+    assert_exact(&scratch.published("out"), 500_000);
+}
+
+#[test]
+fn renamed_components_ship_nothing_again() {
+    let scratch = Scratch::with_pipeline(TAIL, TO_OUT);
+    scratch.append("app.log", numbered(0..10));
+    scratch.once();
+    scratch.write(
+        "agent.toml",
+        [source("web", "app.log", &["queue"]), channel("queue"), sink("disk", "queue", "out/today")].concat(),
+    );
+    scratch.append("app.log", numbered(10..20));
+    scratch.once().expect_log("takes over the positions of r1");
+    assert_eq!(lines::tally(&scratch.published("out"), 20), Tally::default());
+}
+
+#[test]
+fn what_a_removed_sink_holds_is_reported_and_kept() {
+    let original = pipeline(TAIL, MEMORY, &format!("{TO_OUT}\nroll_count = 10"));
+    let scratch = Scratch::with_agent(&original);
+    let agent = scratch.start();
+    scratch.append("app.log", numbered(0..15));
+    wait_until("the first file is published", || lines::count(&scratch.published("out")) == 10);
+    agent.kill();
+
+    scratch
+        .write("agent.toml", [source("r2", "other.log", &["c1"]), channel("c1"), sink("k2", "c1", "other")].concat());
+    scratch.once().expect_log("sink k1 is no longer configured but holds");
+    scratch.write("agent.toml", original);
+    scratch.once();
+    assert_exact(&scratch.published("out"), 15);
+}
