@@ -1,12 +1,12 @@
 //! Whether two sets of globs can name the same file.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use globset::GlobBuilder;
 use regex_automata::Anchored;
-use regex_automata::hybrid::dfa::DFA;
+use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
 
@@ -17,8 +17,11 @@ struct Glob {
     /// The part before the first wildcard.
     base: PathBuf,
     rest: PathBuf,
-    automaton: OnceCell<Option<DFA>>,
+    automaton: OnceCell<Option<Automaton>>,
 }
+
+/// The cache holds the states worked out so far, which each further comparison uses again.
+type Automaton = (DFA, RefCell<Cache>);
 
 impl Globs {
     pub fn new(patterns: &[String]) -> Self {
@@ -68,17 +71,19 @@ impl Glob {
         pattern.to_string_lossy().into_owned()
     }
 
-    fn automaton(&self) -> Option<&DFA> {
+    fn automaton(&self) -> Option<&Automaton> {
         let build = || {
             let pattern = self.pattern();
             let glob = GlobBuilder::new(&pattern).literal_separator(true).build().ok()?;
-            DFA::builder()
+            let dfa = DFA::builder()
                 // A cache that is cleared would change the meaning of the states that the search holds.
                 .configure(DFA::config().minimum_cache_clear_count(Some(0)))
                 .syntax(syntax::Config::new().utf8(false))
                 .thompson(thompson::Config::new().utf8(false))
                 .build(glob.regex())
-                .ok()
+                .ok()?;
+            let cache = RefCell::new(dfa.create_cache());
+            Some((dfa, cache))
         };
         self.automaton.get_or_init(build).as_ref()
     }
@@ -86,11 +91,14 @@ impl Glob {
     /// Walks both automata in step, in search of a path that both accept. `None` if a glob is
     /// invalid, which its component reports, or too intricate to decide.
     fn overlaps(&self, other: &Self) -> Option<bool> {
+        if (&self.base, &self.rest) == (&other.base, &other.rest) {
+            return Some(true);
+        }
         if !self.base.starts_with(&other.base) && !other.base.starts_with(&self.base) {
             return Some(false);
         }
-        let (a, b) = (self.automaton()?, other.automaton()?);
-        let (a_cache, b_cache) = (&mut a.create_cache(), &mut b.create_cache());
+        let ((a, a_cache), (b, b_cache)) = (self.automaton()?, other.automaton()?);
+        let (a_cache, b_cache) = (&mut *a_cache.borrow_mut(), &mut *b_cache.borrow_mut());
         let anchored = start::Config::new().anchored(Anchored::Yes);
         let mut pending = vec![(a.start_state(a_cache, &anchored).ok()?, b.start_state(b_cache, &anchored).ok()?)];
         let mut seen = HashSet::new();
