@@ -30,10 +30,12 @@ macro_rules! subcommands {
 
 mod agent;
 mod check;
+mod log;
 
 subcommands! {
     Agent(agent),
     Check(check),
+    Log(log),
 }
 
 const EXIT_CODES: &str =

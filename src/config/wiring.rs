@@ -125,7 +125,12 @@ pub fn check_loops(
             let finding = Finding::error(span, message).help(help.to_owned());
             findings.add(finding.related(reader, format!("source {name:?} reads these files")));
         };
-        for (sink, _) in outputs.iter().filter(|(_, output)| input.overlap(output)) {
+        // A kept log may be shipped on by the agent that writes it, through other channels.
+        let is_passed_on = |sink: &Part<SinkOptions>| {
+            let feeds = |channel| source.channels.iter().flatten().any(|filled| filled == channel);
+            matches!(options, SourceOptions::Log(_)) && !sink.channels.iter().flatten().any(feeds)
+        };
+        for (sink, _) in outputs.iter().filter(|(sink, output)| input.overlap(output) && !is_passed_on(sink)) {
             report(
                 sink.span_of(&["path", "dir"]),
                 format!("sink {:?}: source {name:?} would read its output again, without end", sink.entry.key),

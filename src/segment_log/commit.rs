@@ -1,4 +1,6 @@
+use std::fs::{self, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,8 +64,20 @@ impl Committed {
         Journal::open(disk, &topic.file(NAME))
     }
 
-    /// The record of a topic that may be in use, or `None` if it has none.
+    /// Lets whoever may read the segments read the record too.
+    pub fn share(topic: &Topic, file_mode: u32) {
+        for copy in ["0", "1"] {
+            // Some file systems have no modes.
+            let _ = fs::set_permissions(topic.file(NAME).with_added_extension(copy), Permissions::from_mode(file_mode));
+        }
+    }
+
+    /// The record of a topic that may be in use, or `None` if it has none. One that was copied to a
+    /// broker along with the segments no longer says where they end.
     pub fn read(disk: &(dyn Disk + 'static), topic: &Topic) -> io::Result<Option<Self>> {
+        if topic.is_a_brokers(disk)? {
+            return Ok(None);
+        }
         Ok(Journal::<Self>::read(disk, &topic.file(NAME))?.filter(|committed| committed.id != 0))
     }
 }

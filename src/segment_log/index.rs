@@ -170,6 +170,11 @@ impl Tip {
     pub fn empty(base: u64) -> Self {
         Self { base, end_offset: base, ..Self::default() }
     }
+
+    /// The largest time of a record.
+    pub fn latest_ms(&self) -> Option<i64> {
+        self.latest.map(|latest| latest.time_ms)
+    }
 }
 
 /// Follows the batches of one segment, and makes index entries by Kafka's rules.

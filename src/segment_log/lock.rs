@@ -1,11 +1,12 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::time::{Duration, Instant};
 
 use super::Topic;
 use crate::disk::PRIVATE_FILE;
 
-/// What a lock entitles its holder to. Whoever takes several takes them in this order.
+/// What a lock entitles its holder to.
 #[derive(Clone, Copy, Debug)]
 pub enum Right {
     /// The active segments and the commit record.
@@ -27,6 +28,17 @@ impl Lock {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// `None` if another still has it after `patience`.
+    pub fn take_within(topic: &Topic, right: Right, patience: Duration) -> io::Result<Option<Self>> {
+        let start = Instant::now();
+        loop {
+            match Self::try_take(topic, right)? {
+                None if start.elapsed() < patience => std::thread::sleep(patience / 100),
+                outcome => return Ok(outcome),
+            }
         }
     }
 

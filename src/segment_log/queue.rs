@@ -80,7 +80,7 @@ impl Queue {
 
     /// Each event takes one offset.
     pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
-        self.writer.append(batch)
+        self.writer.append(batch, &mut |_, _| unreachable!("a queue sets no limit on its records"))
     }
 
     /// Makes all that was appended durable and readable, in one step with `marks`, which replace the earlier ones.
@@ -100,7 +100,7 @@ impl Queue {
     /// it can be deleted too. This costs several syncs.
     pub fn roll_if_consumed(&mut self, offset: u64) -> io::Result<()> {
         if offset >= self.end_offset() && self.writer.committed().tips[0].bytes > 0 && !self.writer.has_uncommitted() {
-            self.writer.roll(0)?;
+            self.writer.roll()?;
             self.commit(&self.marks().clone())?;
         }
         Ok(())

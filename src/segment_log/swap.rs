@@ -45,8 +45,9 @@ fn complete<'a>(store: &Store, first: &Segment, absorbed: impl FnOnce(u64) -> &'
 }
 
 /// Finishes or undoes what a crash interrupted, and removes indexes that have lost their records.
-/// Segments from `active_base` on are the writer's, and are left alone.
-pub fn settle(store: &Store, dir: &Arc<Path>, active_base: u64) -> io::Result<()> {
+/// Segments from `active_base` on are the writer's, and are left alone. Says whether a segment has changed.
+pub fn settle(store: &Store, dir: &Arc<Path>, active_base: u64) -> io::Result<bool> {
+    let mut has_swapped = false;
     let segments = Segment::list(&*store.disk, dir)?;
     for name in store.disk.list(dir)? {
         let Some((base, kind)) = name.to_str().and_then(parse_name).filter(|(base, _)| *base < active_base) else {
@@ -56,6 +57,7 @@ pub fn settle(store: &Store, dir: &Arc<Path>, active_base: u64) -> io::Result<()
         match (kind, found) {
             (CLEANED, _) | (INDEX | TIME_INDEX, Err(_)) => store.disk.discard(&dir.join(&name))?,
             (SWAP, Ok(at)) => {
+                has_swapped = true;
                 // The rename that made it may not be durable yet.
                 store.disk.sync_dir(dir)?;
                 let later = &segments[at + 1..];
@@ -64,5 +66,5 @@ pub fn settle(store: &Store, dir: &Arc<Path>, active_base: u64) -> io::Result<()
             _ => {}
         }
     }
-    Ok(())
+    Ok(has_swapped)
 }

@@ -6,7 +6,7 @@ use crate::disk::File;
 
 const MIN_READ_BYTES: usize = 16 << 10;
 /// A larger batch is checked piece by piece before memory is spent on it.
-const MAX_UNCHECKED_BYTES: usize = 2 << 20;
+pub const MAX_UNCHECKED_BYTES: usize = 2 << 20;
 
 /// A buffered view of a file of batches.
 pub struct Window {

@@ -1,6 +1,6 @@
 use std::io;
 
-use super::batch::{Fields, encode_headers};
+use super::batch::{Fields, HEADER_BYTES, encode_headers};
 use super::commit::{Commit, Committed};
 use super::index::Tip;
 use super::partition::{BatchBytes, Partition, Workspace};
@@ -37,8 +37,7 @@ impl Writer {
     /// Opens or creates the topic, and recovers it. Segments without a commit record are taken over.
     pub fn open(store: Store, topic: Topic, partitions: u32) -> io::Result<Self> {
         store.disk.create_dirs(&topic.partition_dir(0), dir_mode_for(store.file_mode))?;
-        // An earlier start may have made the folders and died before it had synced them.
-        store.disk.sync_dir(crate::disk::parent_of(&topic.log_dir))?;
+
         let (journal, recovery) = Committed::open(&*store.disk, &topic)?;
         if journal.state().id != 0 && journal.state().role != store.role {
             return Err(io::Error::other(format!("{topic} is in use as both a `log` sink and a channel")));
@@ -64,15 +63,11 @@ impl Writer {
         self.store.settings = settings;
     }
 
-    /// The offset that the next record of a partition will get.
-    pub fn next_offset(&self, partition: usize) -> u64 {
-        self.partitions.get(partition).map_or(self.committed().tips[partition].end_offset, Partition::next_offset)
-    }
-
     /// An event with a `key` header goes where Kafka's producer would send it, and the others in turn.
-    pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
+    /// One that is too large for the settings goes to `refuse`, with the reason.
+    pub fn append(&mut self, batch: &Batch, refuse: &mut dyn FnMut(&Event, String)) -> io::Result<()> {
         self.guarded(|writer| {
-            writer.push_events(batch)?;
+            writer.push_events(batch, refuse)?;
             let Self { partitions, store, work, .. } = writer;
             partitions.iter_mut().try_for_each(|partition| partition.end_batch(SMALL_BATCH_BYTES, store, work))
         })
@@ -84,11 +79,17 @@ impl Writer {
         self.guarded(|writer| writer.sync_and_commit(marks, None))
     }
 
-    /// Starts a new segment, which counts from the next commit.
-    pub fn roll(&mut self, partition: usize) -> io::Result<()> {
+    /// Starts a new segment in each partition that has used its active one. It counts from the next commit.
+    pub fn roll(&mut self) -> io::Result<()> {
         self.guarded(|Self { partitions, store, work, .. }| {
-            partitions.get_mut(partition).map_or(Ok(()), |partition| partition.roll(store, work))
+            partitions.iter_mut().try_for_each(|partition| partition.roll(store, work))
         })
+    }
+
+    /// The same, at once. Nothing is uncommitted.
+    pub fn roll_and_commit(&mut self) -> io::Result<()> {
+        self.roll()?;
+        self.commit(&self.committed().marks.clone()).map(drop)
     }
 
     /// Takes back all that was appended since the last commit.
@@ -131,7 +132,7 @@ impl Writer {
             recovery::recover(store, &dir, tips.get(number), at_start, work)
         };
         let partitions = (0..self.in_use.max(tips.len())).map(recover).collect::<io::Result<_>>()?;
-        store.disk.sync_dir(&topic.log_dir)?;
+
         self.partitions = partitions;
         let identity = (self.committed().id == 0).then(|| (random_id().max(1), self.store.role));
         self.guarded(|writer| writer.sync_and_commit(&writer.committed().marks.clone(), identity).map(drop))
@@ -153,11 +154,12 @@ impl Writer {
         BatchBytes { target, limit: settings.max_message_bytes.min(settings.segment_bytes) as usize }
     }
 
-    fn push_events(&mut self, batch: &Batch) -> io::Result<()> {
+    fn push_events(&mut self, batch: &Batch, refuse: &mut dyn FnMut(&Event, String)) -> io::Result<()> {
         let sizes = self.batch_bytes();
         let Self { partitions, store, work, turn, in_use, .. } = self;
         let mut stored_headers = Vec::new();
-        if let (Some(text), None, 1) = (batch.as_lines(), batch.headers().get(KEY_HEADER), *in_use) {
+        let max_bytes = store.settings.refuses_large_records.then_some(store.settings.max_message_bytes as usize);
+        if let (Some(text), None, None, 1) = (batch.as_lines(), batch.headers().get(KEY_HEADER), max_bytes, *in_use) {
             encode_headers(batch.headers().iter(), &mut stored_headers);
             let (partition, time_ms, mut start) = (&mut partitions[0], batch.time_ms(), 0);
             for end in memchr::memchr_iter(b'\n', text) {
@@ -181,7 +183,10 @@ impl Writer {
             let is_tombstone = store.settings.compacts && key.is_some() && event.body.is_empty();
             let value = (!is_tombstone).then_some(event.body);
             let fields = Fields { time_ms: event.time_ms, key, value, headers: &stored_headers };
-            partitions[number].push(fields, sizes, store, work)?;
+            match max_bytes.filter(|&max_bytes| HEADER_BYTES + fields.max_bytes() > max_bytes) {
+                Some(max_bytes) => refuse(&event, format!("the record is larger than max.message.bytes={max_bytes}")),
+                None => partitions[number].push(fields, sizes, store, work)?,
+            }
         }
         Ok(())
     }

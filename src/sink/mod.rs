@@ -2,6 +2,7 @@
 
 mod file;
 mod hdfs;
+mod log;
 
 use crate::flow::{Context, Keys, Sink};
 
@@ -10,16 +11,18 @@ use crate::flow::{Context, Keys, Sink};
 pub enum SinkOptions {
     File(file::Options),
     Hdfs(hdfs::Options),
+    Log(log::Options),
 }
 
 impl SinkOptions {
-    pub const TYPES: &[&str] = &["file", "hdfs"];
+    pub const TYPES: &[&str] = &["file", "hdfs", "log"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "file" => file::Options::read(keys).map(Self::File),
             "hdfs" => hdfs::Options::read(keys).map(Self::Hdfs),
+            "log" => log::Options::read(keys).map(Self::Log),
             _ => None,
         }
     }
@@ -29,6 +32,7 @@ impl SinkOptions {
         match self {
             Self::File(options) => options.local_outputs(),
             Self::Hdfs(_) => Vec::new(),
+            Self::Log(options) => options.local_outputs(),
         }
     }
 
@@ -37,6 +41,7 @@ impl SinkOptions {
         Ok(match self {
             Self::File(options) => Box::new(file::FileSink::open(options, context)?),
             Self::Hdfs(options) => Box::new(hdfs::HdfsSink::open(options, context)?),
+            Self::Log(options) => Box::new(log::LogSink::open(options, context)?),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The source types, one module each.
 
 mod exec;
+mod log;
 mod tail;
 
 use crate::flow::{Context, Keys, Source, Streams};
@@ -9,16 +10,18 @@ use crate::flow::{Context, Keys, Source, Streams};
 #[derive(Clone, Debug)]
 pub enum SourceOptions {
     Exec(exec::Options),
+    Log(log::Options),
     Tail(tail::Options),
 }
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &["tail", "exec"];
+    pub const TYPES: &[&str] = &["tail", "exec", "log"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "exec" => exec::Options::read(keys).map(Self::Exec),
+            "log" => log::Options::read(keys).map(Self::Log),
             "tail" => tail::Options::read(keys).map(Self::Tail),
             _ => None,
         }
@@ -28,6 +31,7 @@ impl SourceOptions {
     pub fn patterns(&self) -> Vec<String> {
         match self {
             Self::Exec(options) => options.patterns(),
+            Self::Log(options) => options.patterns(),
             Self::Tail(options) => options.patterns(),
         }
     }
@@ -36,6 +40,7 @@ impl SourceOptions {
     pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
         match self {
             Self::Exec(options) => options.open(context, streams),
+            Self::Log(options) => Ok(Box::new(log::LogSource::open(options, context, streams))),
             Self::Tail(options) => options.open(context, streams),
         }
     }
