@@ -2,6 +2,7 @@
 
 mod exec;
 mod exec_tail;
+mod log;
 #[path = "../support/mod.rs"]
 mod support;
 

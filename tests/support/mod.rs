@@ -6,8 +6,10 @@ pub mod destination;
 pub mod fake_disk;
 pub mod hdfs;
 pub mod java;
+pub mod kafka;
 pub mod lines;
 pub mod small_disk;
+pub mod topic;
 mod wait;
 
 pub use wait::{PATIENCE, wait_until};
