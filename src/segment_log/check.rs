@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::batch::{Header, Inflater};
-use super::index::{Entry, Index, OffsetEntry, TimeEntry};
+use super::index::{Entry, Index, OffsetEntry, TimeEntry, Tip};
 use super::scanner::{Damage, Found, Scanner};
 use super::segment::{LOG, Segment};
 use super::window::Window;
@@ -38,8 +38,8 @@ impl From<Damage> for Problem {
 pub enum Bound {
     /// Below the base offset of the next one.
     Closed { next_base: u64 },
-    /// Exactly at this length and offset; what follows is not committed.
-    Committed { bytes: u64, end_offset: u64 },
+    /// Exactly here; what follows is not committed.
+    Committed(Tip),
     /// Anywhere. A batch may be half written if `is_growing`.
     Open { is_growing: bool },
 }
@@ -92,7 +92,7 @@ pub fn verify(
     let in_log = |position, what| Problem { path: segment.path(LOG), position, what };
     let (limit_bytes, limit_offset) = match bound {
         Bound::Closed { next_base } => (u64::MAX, next_base),
-        Bound::Committed { bytes, end_offset } => (bytes, end_offset),
+        Bound::Committed(tip) => (tip.bytes, tip.end_offset),
         Bound::Open { .. } => (u64::MAX, u64::MAX),
     };
     while scanner.position() < limit_bytes {
@@ -135,7 +135,10 @@ pub fn verify(
     if is_closed && times.last().map_or(-1, |entry| entry.time_ms) < latest_ms && times.index.is_some() {
         report(times.problem(format!("the entry for the segment's largest time, {latest_ms}, is missing")));
     }
-    if !matches!(bound, Bound::Committed { .. }) {
+    if let Bound::Committed(tip) = bound {
+        offsets.check_reaches(tip.seals[0].bytes, report);
+        times.check_reaches(tip.seals[1].bytes, report);
+    } else {
         offsets.check(|_| true, |_| false, report);
         times.check(|_| true, |_| false, report);
     }
@@ -183,6 +186,13 @@ impl<E: Entry + fmt::Display> Entries<E> {
                 report(self.problem(format!("the entry ({entry}) does not match the records")));
                 self.has_failed = true;
             }
+        }
+    }
+
+    /// The entries that match the records must fill the committed part of the file.
+    fn check_reaches(&self, committed_bytes: u64, report: &mut dyn FnMut(Problem)) {
+        if self.index.is_some() && !self.has_failed && ((self.checked * E::BYTES) as u64) < committed_bytes {
+            report(self.problem("a committed entry is missing, or does not match the records".into()));
         }
     }
 

@@ -7,3 +7,4 @@ mod journal;
 mod marks;
 mod pipeline;
 mod queue;
+mod segment_log;

@@ -24,7 +24,7 @@ fn random_batch(rng: &mut fastrand::Rng) -> Batch {
     };
     if rng.bool() {
         let text = crate::support::lines::numbered(0..rng.u64(..150));
-        return Batch::from_lines(text.into(), headers(rng), rng.i64(..1 << 41).max(0));
+        return Batch::from_lines(text.into(), headers(rng), rng.i64(0..1 << 41));
     }
     let mut builder = BatchBuilder::default();
     for _ in 0..rng.usize(..20) {

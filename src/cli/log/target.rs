@@ -65,10 +65,16 @@ fn names(names: impl Iterator<Item = String>) -> String {
 
 fn find(given: &Path) -> anyhow::Result<Vec<PartitionDir>> {
     let disk: Arc<dyn Disk> = Arc::new(RealDisk);
-    let dir: Arc<Path> = given.canonicalize().with_context(|| format!("cannot find {}", given.display()))?.into();
-    if !dir.is_dir() {
+    if !given.metadata().with_context(|| format!("cannot find {}", given.display()))?.is_dir() {
         bail!("{} is a file; give its folder, or use `shipper log dump --files`", given.display());
     }
+    // A partition may be a link to another disk. Any other link is followed to the partition's real name.
+    let is_named = given.file_name().and_then(|name| Topic::parse_dir_name(name.to_str()?)).is_some();
+    let is_link = given.components().as_path().is_symlink() || given.file_name().is_none();
+    let must_resolve = is_link
+        && (given.join("../meta.properties").exists()
+            || (!is_named && !Segment::list(&*disk, &given.into())?.is_empty()));
+    let dir: Arc<Path> = if must_resolve { given.canonicalize()? } else { std::path::absolute(given)? }.into();
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     let (named, has_segments) = (Topic::parse_dir_name(&name), !Segment::list(&*disk, &dir)?.is_empty());
     let inside = if has_segments { Vec::new() } else { PartitionDir::list(&disk, &dir, None)? };

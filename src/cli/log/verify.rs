@@ -70,7 +70,7 @@ fn verify(partition: &PartitionDir, view: &View, segment: &Segment) -> io::Resul
             let what = format!("the file is missing, but {} bytes were committed", tip.bytes);
             return Ok((Totals::default(), vec![Problem { path: segment.path(LOG), position: 0, what }]));
         }
-        (None, Some(tip)) => Bound::Committed { bytes: tip.bytes, end_offset: tip.end_offset },
+        (None, Some(tip)) => Bound::Committed(tip),
         (None, None) => Bound::Open { is_growing: partition.topic.is_broker_running()? },
     };
     let mut problems = Vec::new();

@@ -6,8 +6,9 @@
 
 use super::{Codec, Fields, Flaw, Header, MAGIC_POSITION, Record, take, take_nullable};
 
-/// An lz4 frame's magic number and the two bytes that describe it, which its checksum follows.
-const LZ4_DESCRIPTOR_END: usize = 6;
+/// An lz4 frame leads with a magic number, two bytes of flags, maybe its content's size, and their checksum.
+const LZ4_FLAGS: usize = 4;
+const LZ4_HAS_SIZE: u8 = 0x08;
 
 /// A record in an old format, where each has a checksum of its own.
 pub struct Entry<'a> {
@@ -60,9 +61,12 @@ fn take_entry<'a>(bytes: &mut &'a [u8]) -> Option<Entry<'a>> {
 /// Magic 0 took the frame's checksum over the wrong bytes, so it is put right first.
 fn decompress_early_lz4(frame: &[u8], inflated: &mut Vec<u8>) -> Result<(), Flaw> {
     let mut frame = frame.to_vec();
-    let (descriptor, [checksum, ..]) = frame.split_at_mut_checked(LZ4_DESCRIPTOR_END).ok_or(Flaw::Compression)? else {
+    let size_bytes = if frame.get(LZ4_FLAGS).is_some_and(|flags| flags & LZ4_HAS_SIZE != 0) { 8 } else { 0 };
+    let (descriptor, [checksum, ..]) =
+        frame.split_at_mut_checked(LZ4_FLAGS + 2 + size_bytes).ok_or(Flaw::Compression)?
+    else {
         return Err(Flaw::Compression);
     };
-    *checksum = (xxhash_rust::xxh32::xxh32(&descriptor[4..], 0) >> 8) as u8;
+    *checksum = (xxhash_rust::xxh32::xxh32(&descriptor[LZ4_FLAGS..], 0) >> 8) as u8;
     Codec::Lz4.decompress(&frame, inflated)
 }

@@ -80,7 +80,8 @@ impl LogSink {
         janitor::sweep(&store, topic, 0)?;
         let now = Instant::now();
         Ok(Self {
-            space: SpaceGuard::new(disk.clone(), &topic.partition_dir(0), context.min_free_bytes),
+            space: SpaceGuard::new(disk.clone(), &topic.partition_dir(0), context.min_free_bytes)
+                .metered(&context.meter),
             options: options.clone(),
             context,
             store,

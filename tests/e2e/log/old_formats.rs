@@ -33,7 +33,8 @@ fn compress(magic: u8, codec: u8, plain: &[u8]) -> Vec<u8> {
             encoder.write_all(plain).unwrap();
             let mut frame = encoder.finish().unwrap();
             if magic == 0 {
-                frame[6] = (xxhash_rust::xxh32::xxh32(&frame[..6], 0) >> 8) as u8;
+                let at = if frame[4] & 0x08 == 0 { 6 } else { 14 };
+                frame[at] = (xxhash_rust::xxh32::xxh32(&frame[..at], 0) >> 8) as u8;
             }
             frame
         }

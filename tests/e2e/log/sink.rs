@@ -24,7 +24,7 @@ fn survives_kills() {
 
 #[test]
 fn survives_kills_behind_a_file_channel() {
-    delivery::survives_kills("type = 'file'", &mut LogTopic("snappy"));
+    delivery::survives_kills(delivery::FILE, &mut LogTopic("snappy"));
 }
 
 #[test]
