@@ -7,7 +7,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::dead_letters::DeadLetters;
 use crate::event::{Batch, Marks};
-use crate::flow::{Channel, Context, Sink, Stage, Take, Ticket};
+use crate::flow::{Channel, Context, Sink, Stage, Stop, Take, Ticket};
 
 /// Batches are kept until they are committed, so this much of them forces a commit.
 const HELD_BYTES: usize = 12 << 20;
@@ -17,12 +17,22 @@ const PAUSE_POLL: (Duration, Duration) = (Duration::from_micros(200), Duration::
 const QUIET_PAUSE: Duration = Duration::from_secs(3);
 const WRITING: &str = "writing";
 
+/// How far a sink had got when it was closed.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    /// With the cause, unless it only ran out of time.
+    Unfinished(Option<String>),
+}
+
+/// Dropping it gives the channel back what it has not committed.
 pub struct Runner {
     sink: Box<dyn Sink>,
     channel: Arc<dyn Channel>,
     /// `None` if other sinks share the channel: then none of them has all of a stream up to any mark.
     stage: Option<Stage>,
     context: Context,
+    leave: Stop,
     /// Taken and not yet committed, oldest first.
     held: Vec<(Batch, Ticket)>,
     held_bytes: usize,
@@ -42,6 +52,7 @@ impl Runner {
             channel,
             stage,
             context,
+            leave: Stop::default(),
             held: Vec::new(),
             held_bytes: 0,
             written: 0,
@@ -53,8 +64,13 @@ impl Runner {
         }
     }
 
-    /// Delivers until the channel has ended or the stop is overdue, and says whether all was delivered.
-    pub fn run(mut self) -> bool {
+    /// When this is requested, the runner closes its sink without draining the channel.
+    pub fn leave(&self) -> Stop {
+        self.leave.clone()
+    }
+
+    /// Delivers until the channel has ended or the stop is overdue.
+    pub fn run(mut self) -> Ending {
         let delays = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
             .with_max_delay(Duration::from_secs(5))
@@ -62,15 +78,10 @@ impl Runner {
         let mut backoff = delays.build();
         loop {
             match self.step(Duration::MAX) {
-                Ok(Some(is_complete)) => return is_complete,
+                Ok(Some(ending)) => return ending,
                 Ok(None) if self.is_failing => {}
                 Ok(None) => backoff = delays.build(),
-                Err(error) if self.context.stop.is_overdue() => {
-                    let cause = format!("{error:#}");
-                    tracing::warn!("{}: stopped before all was delivered: {cause}", self.context.meter);
-                    self.context.meter.remark(cause);
-                    return false;
-                }
+                Err(error) if self.context.stop.is_overdue() => return Ending::Unfinished(Some(format!("{error:#}"))),
                 Err(error) => {
                     self.context.meter.fail(WRITING, format!("{error:#}"));
                     self.context.stop.sleep_unless_overdue(backoff.next().unwrap_or_default());
@@ -80,8 +91,8 @@ impl Runner {
     }
 
     /// Does the next thing, waiting at most `patience` for a batch. Once the sink is closed, it
-    /// says whether all was delivered. After an error, the next step starts over from the last commit.
-    pub fn step(&mut self, patience: Duration) -> anyhow::Result<Option<bool>> {
+    /// says how that went. After an error, the next step starts over from the last commit.
+    pub fn step(&mut self, patience: Duration) -> anyhow::Result<Option<Ending>> {
         if self.needs_recovery {
             self.written = 0;
             self.dead_letters.clear();
@@ -93,7 +104,7 @@ impl Runner {
         outcome
     }
 
-    fn advance(&mut self, patience: Duration) -> anyhow::Result<Option<bool>> {
+    fn advance(&mut self, patience: Duration) -> anyhow::Result<Option<Ending>> {
         let pace = self.sink.maintain()?;
         let mut commit_in = Duration::MAX;
         if self.written > 0 || pace.commit_within.is_zero() {
@@ -103,7 +114,7 @@ impl Runner {
             pace.paused.is_some() || (self.held_bytes >= HELD_BYTES && self.written == self.held.len());
         if commit_in.is_zero() || (self.written > 0 && cannot_take_more) {
             self.commit()?;
-        } else if self.context.stop.is_overdue() {
+        } else if self.context.stop.is_overdue() || self.leave.is_requested() {
             return self.close().map(Some);
         } else if let Some(cause) = pace.paused {
             return self.pause(&cause, patience);
@@ -164,7 +175,7 @@ impl Runner {
         Ok(())
     }
 
-    fn pause(&mut self, cause: &str, patience: Duration) -> anyhow::Result<Option<bool>> {
+    fn pause(&mut self, cause: &str, patience: Duration) -> anyhow::Result<Option<Ending>> {
         if self.held.is_empty() {
             // The channel may have ended, and then there is no room to wait for.
             match self.channel.take(Duration::ZERO) {
@@ -191,11 +202,22 @@ impl Runner {
         }
     }
 
-    fn close(&mut self) -> anyhow::Result<bool> {
+    fn close(&mut self) -> anyhow::Result<Ending> {
         if self.written > 0 {
             self.commit()?;
         }
         self.sink.close()?;
-        Ok(self.held.is_empty() && matches!(self.channel.take(Duration::ZERO), Take::End))
+        match self.channel.take(Duration::ZERO) {
+            Take::End if self.held.is_empty() => return Ok(Ending::Complete),
+            Take::Batch(batch, ticket) => self.hold(batch, ticket),
+            Take::End | Take::Idle => {}
+        }
+        Ok(Ending::Unfinished(None))
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.channel.give_back(&self.held.iter().map(|(_, ticket)| *ticket).collect::<Vec<_>>());
     }
 }

@@ -1,92 +1,148 @@
-use std::future::pending;
+//! The agent's own thread: it keeps house, reloads, and ends the run.
+
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
-use tokio::time::sleep;
+use anyhow::{Context as _, ensure};
 
-use super::signals::Signals;
-use crate::flow::{Source, Stop};
+use super::handle::Request;
+use super::pipeline::Pipeline;
+use super::plan::Kept;
+use super::{Handle, Phase, Report};
+use crate::config::AgentConfig;
 use crate::telemetry::Meter;
 
 /// `--once` gives up after this long without progress.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
-/// What a thread gets beyond the deadline to make its last commit, before it counts as stuck.
-const LAST_COMMIT_GRACE: Duration = Duration::from_secs(5);
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+const SAVING: &str = "saving positions";
 
-/// A thread's last word.
-pub(super) enum Ended {
-    Source(Meter, anyhow::Result<Box<dyn Source>>),
-    /// Whether it delivered everything.
-    Sink(Meter, anyhow::Result<bool>),
-}
-
-/// Turns signals, stalls and failures into a stop.
 pub(super) struct Supervisor {
-    pub signals: Signals,
-    pub stop: Stop,
-    pub stop_timeout: Duration,
-    pub meters: Vec<Meter>,
+    pub config: AgentConfig,
+    pub pipeline: Pipeline,
+    pub handle: Handle,
+    pub requests: Receiver<Request>,
     pub is_once: bool,
-    pub endings: mpsc::UnboundedReceiver<Ended>,
     pub failures: Vec<String>,
 }
 
-pub(super) enum Wake {
-    Ended(Ended),
-    StopRequested,
-    /// A thread has outlived the deadline, in a call that does not return.
-    Stuck,
-}
-
 impl Supervisor {
-    pub async fn next(&mut self) -> Wake {
-        let is_stopping = self.stop.is_requested();
-        tokio::select! {
-            Some(ended) = self.endings.recv() => return Wake::Ended(ended),
-            signal = self.signals.next() => {
-                let grace = if is_stopping { Duration::ZERO } else { self.stop_timeout };
-                tracing::info!("{}: {signal}: stopping within {grace:?}", self.meters[0]);
-                if self.is_once && !is_stopping {
-                    self.failures.push(format!("interrupted by {signal}; the next run goes on from here"));
-                }
-                self.stop.request(grace);
+    pub fn run(mut self, mut load: impl FnMut() -> anyhow::Result<AgentConfig>) -> Report {
+        let started = Instant::now();
+        self.pipeline.start();
+        tracing::info!("{} is running", self.handle.meter());
+        self.handle.announce(&Phase::Running);
+
+        let mut next_housekeeping = started + HOUSEKEEPING_INTERVAL;
+        let mut progress = (0, started);
+        let mut has_run_dry = false;
+        while !self.handle.is_stopping() && !has_run_dry {
+            let first = self.requests.recv_timeout(next_housekeeping.saturating_duration_since(Instant::now()));
+            let requests = first.into_iter().chain(self.requests.try_iter());
+            let replies: Vec<_> = requests
+                .filter_map(|request| if let Request::Reload(reply) = request { Some(reply) } else { None })
+                .collect();
+            if !replies.is_empty() {
+                let outcome = self.reload(&mut load);
+                replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
             }
-            () = stall(&self.meters, self.is_once && !is_stopping) => {
-                let faults = self.meters.iter().flat_map(|meter| meter.read().faults.into_iter().map(move |cause| format!("; {meter}: {cause}")));
-                self.fail(format!("no progress for {STALL_LIMIT:?}{}", faults.collect::<String>()));
-                self.stop.request(Duration::ZERO);
+            if next_housekeeping <= Instant::now() {
+                self.keep_house(&mut progress);
+                next_housekeeping = Instant::now() + HOUSEKEEPING_INTERVAL;
             }
-            () = async { self.stop.overdue().await; sleep(LAST_COMMIT_GRACE).await } => {
-                self.fail("a component did not stop in time; the next start recovers as after a crash".into());
-                return Wake::Stuck;
+            if self.pipeline.has_failed() {
+                self.handle.stop("a component has failed");
             }
+            has_run_dry = self.is_once && !self.handle.is_stopping() && self.pipeline.has_run_dry();
         }
-        Wake::StopRequested
+        self.end(has_run_dry, started)
     }
 
-    /// A component's error stops the agent.
-    pub fn check<T>(&mut self, meter: &Meter, outcome: anyhow::Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.fail(format!("{meter}: {error:#}"))).ok()
+    fn meters(&self) -> impl Iterator<Item = &Meter> {
+        std::iter::once(self.handle.meter()).chain(self.pipeline.meters.values())
     }
 
-    pub fn fail(&mut self, failure: String) {
+    /// `progress` is the sum of all steps so far, and when it last grew.
+    fn keep_house(&mut self, progress: &mut (u64, Instant)) {
+        match self.pipeline.ledger.save_floors() {
+            Ok(()) => self.handle.meter().recover(SAVING),
+            Err(error) => self.handle.meter().fail(SAVING, error),
+        }
+        self.pipeline.buffers.trim();
+
+        let steps = self.meters().map(Meter::steps).sum();
+        if steps != progress.0 {
+            *progress = (steps, Instant::now());
+        } else if self.is_once && progress.1.elapsed() >= STALL_LIMIT {
+            let faults_of = |meter: &Meter| {
+                meter.read().faults.iter().map(|fault| format!("; {meter}: {fault}")).collect::<String>()
+            };
+            self.fail(format!("no progress for {STALL_LIMIT:?}{}", self.meters().map(faults_of).collect::<String>()));
+            self.handle.stop_within("giving up", Duration::ZERO);
+        }
+    }
+
+    fn reload(&mut self, load: impl FnOnce() -> anyhow::Result<AgentConfig>) -> Result<String, String> {
+        self.handle.announce(&Phase::Reloading);
+        let outcome = load().and_then(|new| self.switch_to(new)).map_err(|error| format!("{error:#}"));
+        let meter = self.handle.meter();
+        match &outcome {
+            Ok(changes) => tracing::info!("{meter}: reloaded: {changes}"),
+            Err(cause) => tracing::error!("{meter}: not reloaded, and running as before: {cause}"),
+        }
+        self.handle.announce(&Phase::Reloaded(outcome.clone()));
+        outcome
+    }
+
+    fn switch_to(&mut self, new: AgentConfig) -> anyhow::Result<String> {
+        ensure!(!self.is_once, "an agent that runs with --once does not reload");
+        ensure!(new.name == self.config.name, "a change of the agent's name needs a restart");
+        ensure!(new.data_dir == self.config.data_dir, "a change of data_dir needs a restart");
+        let (old, kept) = (self.config.clone(), Kept::between(&self.config, &new));
+        if let Err(error) = self.rebuild(&kept, &new) {
+            if let Err(error) = self.rebuild(&kept, &old).context("cannot go back to the old agent file") {
+                self.fail(format!("{error:#}"));
+                self.handle.stop("the reload has failed");
+            }
+            return Err(error);
+        }
+        self.config = new;
+        Ok(kept.describe(&old, &self.config))
+    }
+
+    /// Has `config` run, leaving the `kept` components as they are.
+    fn rebuild(&mut self, kept: &Kept, config: &AgentConfig) -> anyhow::Result<()> {
+        let failures = self.pipeline.close_all_but(kept, Some(config), self.config.stop_timeout).failures;
+        if !failures.is_empty() {
+            // A thread that did not end may still write, so nothing may take its place.
+            failures.into_iter().for_each(|failure| self.fail(failure));
+            self.handle.stop("a component has failed");
+        }
+        ensure!(!self.handle.is_stopping(), "the agent is stopping");
+        self.pipeline.open_missing(config)?;
+        self.pipeline.start();
+        Ok(())
+    }
+
+    fn end(mut self, has_run_dry: bool, started: Instant) -> Report {
+        self.handle.announce(&Phase::Stopping);
+        let closed = self.pipeline.close_all_but(&Kept::default(), None, self.config.stop_timeout);
+        closed.failures.into_iter().for_each(|failure| self.fail(failure));
+        for (meter, cause) in closed.unfinished {
+            let cause = cause.unwrap_or("the time to stop ran out; the rest is kept for the next start".into());
+            let message = format!("{meter}: stopped before all was delivered: {cause}");
+            if self.is_once { self.fail(message) } else { tracing::warn!("{message}") }
+        }
+        if self.is_once && !has_run_dry && self.failures.is_empty() {
+            self.fail("interrupted; the next run goes on from here".into());
+        }
+        tracing::info!("{} has stopped", self.handle.meter());
+        let components = self.meters().map(|meter| (meter.to_string(), meter.read())).collect();
+        Report { components, failures: self.failures, elapsed: started.elapsed() }
+    }
+
+    fn fail(&mut self, failure: String) {
         tracing::error!("{failure}");
         self.failures.push(failure);
-        self.stop.request(self.stop_timeout);
-    }
-}
-
-/// Completes once no component has got anything done for [`STALL_LIMIT`].
-async fn stall(meters: &[Meter], is_watched: bool) {
-    if !is_watched {
-        return pending().await;
-    }
-    let steps = || meters.iter().map(Meter::steps).sum::<u64>();
-    let (mut seen, mut since) = (steps(), Instant::now());
-    while since.elapsed() < STALL_LIMIT {
-        sleep(Duration::from_secs(1)).await;
-        if steps() != seen {
-            (seen, since) = (steps(), Instant::now());
-        }
     }
 }

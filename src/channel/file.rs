@@ -11,18 +11,18 @@ use anyhow::anyhow;
 use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
 
-use super::memory::{self, MemoryChannel};
+use super::memory::MemoryChannel;
 use super::stored::{Backlog, Stored};
 use super::{OpenChannel, refuse_zero};
 use crate::disk::{PRIVATE_DIR, SpaceGuard};
 use crate::event::{Batch, Marks};
-use crate::flow::{Channel, Context, Keys, Ledger, Outstanding, Pace, Sink, Stage, Take, Ticket};
+use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Outstanding, Pace, Sink, Stage, Take, Ticket};
 use crate::segment_log::{Lock, Queue, Right};
 use crate::units::Size;
 
 /// How long an event waits for others to share its sync.
 const COMMIT_WITHIN: Duration = Duration::from_millis(20);
-const FRONT_BYTES: Size = Size::mib(2);
+const FRONT: Capacity = Capacity { events: u64::MAX, bytes: 3 << 20 };
 /// The active segment is deleted too once it is delivered, this large, and no longer written to.
 const WORTH_A_ROLL_BYTES: u64 = 64 << 10;
 const QUIET: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ const QUIET: Duration = Duration::from_millis(500);
 #[serde(default)]
 pub struct Options {
     /// The folder of the log. The default is under the agent's data folder.
-    dir: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
     /// The most events that may wait for a sink.
     capacity: u64,
     /// The most disk space that the log may take.
@@ -52,6 +52,10 @@ impl Options {
             keys.error("dir", "dir is empty; leave it out to keep the channel in the agent's data folder");
         }
         Some(options)
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        Capacity { events: self.capacity, bytes: self.byte_capacity.0 }
     }
 
     pub fn local_outputs(&self) -> Vec<String> {
@@ -75,15 +79,11 @@ impl Options {
 
         let inlet = ledger.stage(stored.queue.marks().clone());
         let front_context = Context { state_dir: context.state_dir.join("overflow"), ..context.clone() };
-        let front = Arc::new(MemoryChannel::open(
-            &memory::Options::of_bytes(FRONT_BYTES),
-            &front_context,
-            ledger,
-            inlet.clone(),
-        )?);
+        let front = Arc::new(MemoryChannel::open(FRONT, &front_context, ledger, inlet.clone())?);
         let channel = Arc::new(FileChannel {
             front: front.clone(),
             sinks,
+            capacity: Mutex::new(self.capacity()),
             stored: Mutex::new(stored),
             back: Mutex::new(Back { backlog, outstanding: Outstanding::default(), intake_ended: false }),
             has_batch: Condvar::new(),
@@ -91,7 +91,6 @@ impl Options {
         });
         let intake = Intake {
             channel: channel.clone(),
-            options: self.clone(),
             space: SpaceGuard::new(context.disk.clone(), &dir, context.min_free_bytes),
             uncommitted_events: 0,
             uncommitted_bytes: 0,
@@ -104,6 +103,7 @@ impl Options {
 struct FileChannel {
     front: Arc<MemoryChannel>,
     sinks: Stage,
+    capacity: Mutex<Capacity>,
     stored: Mutex<Stored>,
     back: Mutex<Back>,
     has_batch: Condvar,
@@ -126,23 +126,39 @@ impl Channel for FileChannel {
     }
 
     fn take(&self, wait: Duration) -> Take {
-        let deadline = Instant::now() + wait;
         let mut back = self.back.lock();
-        loop {
-            match back.backlog.next() {
-                Ok(Some(batch)) => {
-                    let ticket = back.outstanding.issue(&batch);
-                    return Take::Batch(batch, ticket);
-                }
-                Ok(None) if back.intake_ended => return Take::End,
-                _ if wait.is_zero() || self.has_batch.wait_until(&mut back, deadline).timed_out() => return Take::Idle,
-                _ => {}
+        if let Some(again) = back.outstanding.issue_again() {
+            return again;
+        }
+        match back.backlog.next() {
+            Ok(Some(batch)) => back.outstanding.issue(batch),
+            Ok(None) if back.intake_ended => Take::End,
+            _ if wait.is_zero() => Take::Idle,
+            _ => {
+                self.has_batch.wait_for(&mut back, wait);
+                drop(back);
+                self.take(Duration::ZERO)
             }
         }
     }
 
     fn commit(&self, tickets: &[Ticket]) {
         self.sinks.advance(&self.back.lock().outstanding.commit(tickets));
+    }
+
+    fn give_back(&self, tickets: &[Ticket]) {
+        self.back.lock().outstanding.give_back(tickets);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        // Under the lock, so that a sink that has just found nothing does not miss it.
+        let _back = self.back.lock();
+        self.has_batch.notify_all();
+    }
+
+    fn resize(&self, capacity: Capacity) {
+        *self.capacity.lock() = capacity;
     }
 
     fn end_input(&self) {
@@ -159,7 +175,6 @@ impl Channel for FileChannel {
 /// Moves batches from the front of a file channel into its log.
 struct Intake {
     channel: Arc<FileChannel>,
-    options: Options,
     space: SpaceGuard,
     uncommitted_events: u64,
     uncommitted_bytes: u64,
@@ -169,20 +184,20 @@ struct Intake {
 impl Intake {
     /// Gives back what the sinks have committed, and then says why nothing more fits, if so.
     fn make_room(&self) -> anyhow::Result<Option<String>> {
-        let Options { capacity, byte_capacity, .. } = self.options;
+        let capacity = *self.channel.capacity.lock();
         let taken = self.channel.back.lock().backlog.offset();
         let mut stored = self.channel.stored.lock();
         stored.reclaim(false)?;
-        let is_over_size = |stored: &Stored| stored.queue.bytes() + self.uncommitted_bytes >= byte_capacity.0;
+        let is_over_size = |stored: &Stored| stored.queue.bytes() + self.uncommitted_bytes >= capacity.bytes;
         let is_quiet = self.written_at.elapsed() >= QUIET && stored.queue.bytes() >= WORTH_A_ROLL_BYTES;
         if is_quiet || is_over_size(&stored) {
             stored.reclaim(true)?;
         }
         let full = |limit: String| Some(format!("it is full ({limit}), so its sources wait for its sinks"));
         Ok(if is_over_size(&stored) {
-            full(format!("byte_capacity = {byte_capacity}"))
-        } else if stored.queue.end_offset().saturating_sub(taken) + self.uncommitted_events >= capacity {
-            full(format!("capacity = {capacity}"))
+            full(format!("byte_capacity = {}", Size(capacity.bytes)))
+        } else if stored.queue.end_offset().saturating_sub(taken) + self.uncommitted_events >= capacity.events {
+            full(format!("capacity = {}", capacity.events))
         } else {
             self.space.shortage()?
         })
@@ -217,9 +232,7 @@ impl Sink for Intake {
     fn commit(&mut self, marks: &Marks) -> anyhow::Result<()> {
         self.channel.stored.lock().queue.commit(marks)?;
         (self.uncommitted_events, self.uncommitted_bytes) = (0, 0);
-        // Under the lock, so that a sink that has just found nothing does not miss it.
-        let _back = self.channel.back.lock();
-        self.channel.has_batch.notify_all();
+        self.channel.wake();
         Ok(())
     }
 
@@ -229,7 +242,7 @@ impl Sink for Intake {
 
     fn close(&mut self) -> anyhow::Result<()> {
         self.channel.back.lock().intake_ended = true;
-        self.channel.has_batch.notify_all();
+        self.channel.wake();
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::refuse_zero;
 use super::stored::{Backlog, Stored};
 use crate::event::Batch;
-use crate::flow::{Channel, Context, Keys, Ledger, Outstanding, Stage, Take, Ticket};
+use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Outstanding, Stage, Take, Ticket};
 use crate::units::Size;
 
 const SPILL_SEGMENT_BYTES: u32 = 64 << 20;
@@ -41,13 +41,12 @@ impl Options {
         Some(options)
     }
 
-    pub(super) fn of_bytes(byte_capacity: Size) -> Self {
-        Self { byte_capacity, ..Self::default() }
+    pub fn capacity(&self) -> Capacity {
+        Capacity { events: self.capacity, bytes: self.byte_capacity.0 }
     }
 }
 
 pub struct MemoryChannel {
-    options: Options,
     context: Context,
     ledger: Ledger,
     sinks: Stage,
@@ -56,8 +55,8 @@ pub struct MemoryChannel {
     has_room: Condvar,
 }
 
-#[derive(Default)]
 struct Queue {
+    capacity: Capacity,
     batches: VecDeque<Batch>,
     events: u64,
     bytes: u64,
@@ -67,14 +66,23 @@ struct Queue {
     spill: Option<(Stored, Backlog)>,
 }
 
+impl Queue {
+    fn admits(&self, batch: &Batch) -> bool {
+        batch.is_empty()
+            || self.events == 0
+            || (self.events + batch.len() as u64 <= self.capacity.events
+                && self.bytes + batch.memory_bytes() as u64 <= self.capacity.bytes)
+    }
+}
+
 impl MemoryChannel {
-    pub fn open(options: &Options, context: &Context, ledger: &Ledger, sinks: Stage) -> io::Result<Self> {
+    pub fn open(capacity: Capacity, context: &Context, ledger: &Ledger, sinks: Stage) -> io::Result<Self> {
+        let (batches, events, bytes, outstanding, input_ended, spill) = Default::default();
         let channel = Self {
-            options: options.clone(),
             context: context.clone(),
             ledger: ledger.clone(),
             sinks,
-            queue: Mutex::default(),
+            queue: Mutex::new(Queue { capacity, batches, events, bytes, outstanding, input_ended, spill }),
             has_batch: Condvar::new(),
             has_room: Condvar::new(),
         };
@@ -95,15 +103,8 @@ impl MemoryChannel {
         stored.queue.commit(&stored.queue.marks().clone())
     }
 
-    fn admits(&self, queue: &Queue, batch: &Batch) -> bool {
-        batch.is_empty()
-            || queue.events == 0
-            || (queue.events + batch.len() as u64 <= self.options.capacity
-                && queue.bytes + batch.memory_bytes() as u64 <= self.options.byte_capacity.0)
-    }
-
     fn push(&self, queue: &mut Queue, batch: &Batch) {
-        if self.sinks.has(batch) {
+        if !self.sinks.admit(batch) {
             return;
         }
         match queue.batches.back_mut() {
@@ -123,9 +124,9 @@ impl Channel for MemoryChannel {
     fn put(&self, batch: &Batch, wait: Duration) -> bool {
         let mut queue = self.queue.lock();
         if !wait.is_zero() {
-            self.has_room.wait_while_for(&mut queue, |queue| !self.admits(queue, batch), wait);
+            self.has_room.wait_while_for(&mut queue, |queue| !queue.admits(batch), wait);
         }
-        let admitted = self.admits(&queue, batch);
+        let admitted = queue.admits(batch);
         if admitted {
             self.push(&mut queue, batch);
         }
@@ -138,11 +139,11 @@ impl Channel for MemoryChannel {
 
     fn take(&self, wait: Duration) -> Take {
         let mut queue = self.queue.lock();
+        if let Some(again) = queue.outstanding.issue_again() {
+            return again;
+        }
         match queue.spill.as_mut().map(|(_, backlog)| backlog.next()) {
-            Some(Ok(Some(batch))) => {
-                let ticket = queue.outstanding.issue(&batch);
-                return Take::Batch(batch, ticket);
-            }
+            Some(Ok(Some(batch))) => return queue.outstanding.issue(batch),
             Some(Err(_)) => {
                 drop(queue);
                 self.context.stop.sleep_unless_overdue(wait);
@@ -150,8 +151,10 @@ impl Channel for MemoryChannel {
             }
             _ => {}
         }
-        if !wait.is_zero() {
-            self.has_batch.wait_while_for(&mut queue, |queue| queue.batches.is_empty() && !queue.input_ended, wait);
+        if !wait.is_zero() && queue.batches.is_empty() && !queue.input_ended {
+            self.has_batch.wait_for(&mut queue, wait);
+            drop(queue);
+            return self.take(Duration::ZERO);
         }
         let Some(batch) = queue.batches.pop_front() else {
             return if queue.input_ended { Take::End } else { Take::Idle };
@@ -159,8 +162,7 @@ impl Channel for MemoryChannel {
         queue.events -= batch.len() as u64;
         queue.bytes -= batch.memory_bytes() as u64;
         self.has_room.notify_all();
-        let ticket = queue.outstanding.issue(&batch);
-        Take::Batch(batch, ticket)
+        queue.outstanding.issue(batch)
     }
 
     fn commit(&self, tickets: &[Ticket]) {
@@ -169,6 +171,20 @@ impl Channel for MemoryChannel {
         if let Some((mut stored, _)) = queue.spill.take_if(|(stored, _)| stored.floor() >= stored.queue.end_offset()) {
             stored.tidy();
         }
+    }
+
+    fn give_back(&self, tickets: &[Ticket]) {
+        self.queue.lock().outstanding.give_back(tickets);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        self.has_batch.notify_all();
+    }
+
+    fn resize(&self, capacity: Capacity) {
+        self.queue.lock().capacity = capacity;
+        self.has_room.notify_all();
     }
 
     fn end_input(&self) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use stored::unclaimed_queues;
 
-use crate::flow::{Channel, Context, Keys, Ledger, Sink, Stage};
+use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Sink, Stage};
 use crate::units::Size;
 
 /// The options of one channel.
@@ -39,6 +39,26 @@ impl ChannelOptions {
         }
     }
 
+    pub fn capacity(&self) -> Capacity {
+        match self {
+            Self::Memory(options) => options.capacity(),
+            Self::File(options) => options.capacity(),
+        }
+    }
+
+    pub fn uses_disk(&self) -> bool {
+        matches!(self, Self::File(_))
+    }
+
+    /// Whether the two differ in their capacity at most.
+    pub fn is_same_store(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Memory(_), Self::Memory(_)) => true,
+            (Self::File(one), Self::File(other)) => one.dir == other.dir,
+            _ => false,
+        }
+    }
+
     /// The globs of the files that the channel writes outside the data folder.
     pub fn local_outputs(&self) -> Vec<String> {
         match self {
@@ -51,7 +71,8 @@ impl ChannelOptions {
     pub fn open(&self, context: &Context, ledger: &Ledger, sinks: Stage) -> anyhow::Result<OpenChannel> {
         match self {
             Self::Memory(options) => {
-                let channel = Arc::new(memory::MemoryChannel::open(options, context, ledger, sinks.clone())?);
+                let channel =
+                    Arc::new(memory::MemoryChannel::open(options.capacity(), context, ledger, sinks.clone())?);
                 Ok(OpenChannel { channel, inlet: sinks, intake: None })
             }
             Self::File(options) => options.open(context, ledger, sinks),

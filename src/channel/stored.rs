@@ -127,7 +127,7 @@ impl Backlog {
             self.meter.recover(READING);
             let Some(chunk) = chunk else { return Ok(None) };
             let batch = chunk.batch.with_mark(Mark { stream: self.stream, position: Position::at(chunk.next_offset) });
-            if !self.sinks.has(&batch) {
+            if self.sinks.admit(&batch) {
                 chunk.gaps.iter().for_each(|gap| self.meter.report(UNREADABLE, gap.records(), gap));
                 return Ok(Some(batch));
             }

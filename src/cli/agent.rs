@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::{Failure, Outcome, locate, output};
 use crate::agent::Agent;
 use crate::agent::data_dir::{DataDir, Roots};
-use crate::config::Choice;
+use crate::config::{AgentConfig, Choice, Settings};
 use crate::flow::Once;
 
 /// Run an agent until SIGTERM or SIGINT
@@ -37,17 +37,22 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let (agent, _locked) = open(&args).map_err(Failure::Refused)?;
-    let report = agent.run();
+    let report = agent.run(|| Ok(load(&args)?.1));
     if args.once {
         output::print(format_args!("{report}\n"))?;
     }
     Ok(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn open(args: &Args) -> anyhow::Result<(Agent, DataDir)> {
+fn load(args: &Args) -> anyhow::Result<(Settings, AgentConfig)> {
     let choice = args.name.as_deref().map_or(Choice::Only, Choice::Named);
-    let (settings, agents) = locate::load(args.conf.as_deref(), Some(&args.conf_file), choice)?;
-    let (config, roots) = (&agents[0], Roots::new(&settings));
+    let (settings, mut agents) = locate::load(args.conf.as_deref(), Some(&args.conf_file), choice)?;
+    Ok((settings, agents.swap_remove(0)))
+}
+
+fn open(args: &Args) -> anyhow::Result<(Agent, DataDir)> {
+    let (settings, config) = &load(args)?;
+    let roots = Roots::new(settings);
     let path = args.data_dir.clone().map_or_else(|| roots.folder_for(config, &args.conf_file), Ok)?;
     let data_dir = DataDir::claim(&path, config, &args.conf_file, &roots, args.fresh)?;
     let once = args.once.then_some(Once { finish: args.finish });

@@ -8,7 +8,7 @@ use super::findings::{Finding, Findings};
 use super::section::Section;
 use super::tree::{Entry, Node, Value};
 use super::wiring::{self, Part};
-use super::{AgentConfig, ChannelConfig, Choice, SinkConfig, SourceConfig, env, suggest};
+use super::{AgentConfig, ChannelConfig, Choice, Digest, SinkConfig, SourceConfig, env, suggest};
 use crate::channel::ChannelOptions;
 use crate::flow::Keys;
 use crate::sink::SinkOptions;
@@ -118,16 +118,24 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
         data_dir: keys.data_dir,
         stop_timeout: keys.stop_timeout.unwrap_or(Period::seconds(20)).0,
         min_free_bytes: keys.min_free_space.map(|size| size.0),
-        sources: complete(sources, |name, channels, options| {
-            Some(SourceConfig { name, channels: channels?, options })
+        sources: complete(sources, |(name, type_name, digest), channels, options| {
+            Some(SourceConfig { name, type_name, digest, channels: channels?, options })
         })?,
-        channels: complete(channels, |name, _, options| Some(ChannelConfig { name, options }))?,
-        sinks: complete(sinks, |name, links, options| Some(SinkConfig { name, channel: links?.pop()?, options }))?,
+        channels: complete(channels, |(name, type_name, digest), _, options| {
+            Some(ChannelConfig { name, type_name, digest, options })
+        })?,
+        sinks: complete(sinks, |(name, type_name, digest), links, options| {
+            Some(SinkConfig { name, type_name, digest, channel: links?.pop()?, options })
+        })?,
     })
 }
 
-fn complete<O, C>(parts: Vec<Part<O>>, build: impl Fn(String, Option<Vec<String>>, O) -> Option<C>) -> Option<Vec<C>> {
-    parts.into_iter().map(|part| build(part.entry.key.clone(), part.channels, part.options?)).collect()
+fn complete<O, C>(
+    parts: Vec<Part<O>>,
+    build: impl Fn((String, &'static str, Digest), Option<Vec<String>>, O) -> Option<C>,
+) -> Option<Vec<C>> {
+    let identity = |part: &Part<O>| Some((part.entry.key.clone(), part.kind?, part.entry.node.digest()));
+    parts.into_iter().map(|part| build(identity(&part)?, part.channels, part.options?)).collect()
 }
 
 /// Reads an agent's sources, channels or sinks. `read` is given a component's type, if that is
@@ -161,7 +169,7 @@ fn read_group<'a, O>(
         } else {
             section.finish_unread()
         }
-        Part { entry, channels, options }
+        Part { entry, kind, channels, options }
     };
     Some(group.entries().iter().map(read_part).collect())
 }

@@ -40,9 +40,14 @@ pub struct AgentConfig {
     pub sinks: Vec<SinkConfig>,
 }
 
+/// A hash of a component's keys and values, by which a reload knows whether it has changed.
+pub type Digest = u64;
+
 #[derive(Clone, Debug)]
 pub struct SourceConfig {
     pub name: String,
+    pub type_name: &'static str,
+    pub digest: Digest,
     pub channels: Vec<String>,
     pub options: SourceOptions,
 }
@@ -50,12 +55,16 @@ pub struct SourceConfig {
 #[derive(Clone, Debug)]
 pub struct ChannelConfig {
     pub name: String,
+    pub type_name: &'static str,
+    pub digest: Digest,
     pub options: ChannelOptions,
 }
 
 #[derive(Clone, Debug)]
 pub struct SinkConfig {
     pub name: String,
+    pub type_name: &'static str,
+    pub digest: Digest,
     pub channel: String,
     pub options: SinkOptions,
 }

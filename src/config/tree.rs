@@ -1,5 +1,8 @@
 //! The values of a file, each with its place in the text.
 
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 /// A range of bytes in the file's text.
 pub type Span = std::ops::Range<usize>;
 
@@ -55,6 +58,24 @@ impl Node {
             "" => Some(&entry.node),
             rest => entry.node.get(rest.strip_prefix('.')?),
         })
+    }
+
+    /// A hash of the values alone: their places, and the order of keys, play no part.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        match &self.value {
+            Value::Text { text, .. } => text.hash(&mut hasher),
+            Value::List(items) => items.iter().map(Self::digest).collect::<Vec<_>>().hash(&mut hasher),
+            Value::Table(entries) => {
+                entries
+                    .iter()
+                    .map(|entry| (&entry.key, entry.node.digest()))
+                    .collect::<BTreeMap<_, _>>()
+                    .hash(&mut hasher);
+            }
+            scalar => format!("{scalar:?}").hash(&mut hasher),
+        }
+        hasher.finish()
     }
 
     /// Whether `test` holds for this value or for one inside it.

@@ -13,6 +13,7 @@ use crate::source::SourceOptions;
 /// A component, as far as it could be read.
 pub struct Part<'a, O> {
     pub entry: &'a Entry,
+    pub kind: Option<&'static str>,
     /// The channels that a source fills, or the one that a sink drains.
     pub channels: Option<Vec<String>>,
     pub options: Option<O>,

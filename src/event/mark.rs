@@ -72,6 +72,10 @@ impl Marks {
         }
     }
 
+    pub fn remove(&mut self, stream: StreamId) {
+        self.0.remove(&stream);
+    }
+
     pub fn merge(&mut self, other: &Marks) {
         other.iter().for_each(|mark| self.advance(mark));
     }

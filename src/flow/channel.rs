@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::event::{Batch, Marks};
@@ -12,18 +12,32 @@ pub trait Channel: Send + Sync {
     /// Queues, past the bounds if need be, the last batch of a source that is stopping.
     fn put_last(&self, batch: &Batch);
 
-    /// Hands the oldest batch to a sink, waiting up to `wait` for one.
+    /// Hands the oldest batch to a sink, waiting up to `wait`, or until woken, for one.
     fn take(&self, wait: Duration) -> Take;
 
-    /// A sink has committed these batches. Whatever is taken and never committed is delivered again
-    /// after the next start.
+    /// A sink has committed these batches.
     fn commit(&self, tickets: &[Ticket]);
+
+    /// A sink has ended without committing these batches. They are the next to be taken.
+    fn give_back(&self, tickets: &[Ticket]);
+
+    /// Ends the waits of its sinks.
+    fn wake(&self);
+
+    fn resize(&self, capacity: Capacity);
 
     /// The sources have ended. Once the queue is drained, `take` answers [`Take::End`].
     fn end_input(&self);
 
     /// The sinks have ended. Puts away what would otherwise be lost.
     fn close(&self) -> anyhow::Result<()>;
+}
+
+/// How much a channel may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub events: u64,
+    pub bytes: u64,
 }
 
 #[derive(Debug)]
@@ -45,13 +59,24 @@ pub struct Outstanding {
     issued: u64,
     /// Each batch also holds the marks of the committed batches that directly follow it.
     taken: BTreeMap<Ticket, (Batch, Marks)>,
+    given_back: BTreeSet<Ticket>,
 }
 
 impl Outstanding {
-    pub fn issue(&mut self, batch: &Batch) -> Ticket {
+    pub fn issue(&mut self, batch: Batch) -> Take {
         self.issued += 1;
         self.taken.insert(Ticket(self.issued), (batch.clone(), batch.marks().clone()));
-        Ticket(self.issued)
+        Take::Batch(batch, Ticket(self.issued))
+    }
+
+    pub fn give_back(&mut self, tickets: &[Ticket]) {
+        self.given_back.extend(tickets);
+    }
+
+    /// The oldest batch that was given back.
+    pub fn issue_again(&mut self) -> Option<Take> {
+        let ticket = self.given_back.pop_first()?;
+        Some(Take::Batch(self.taken.get(&ticket)?.0.clone(), ticket))
     }
 
     /// Returns the marks by which the unbroken committed prefix has grown.
@@ -82,9 +107,10 @@ mod tests {
     fn a_mark_waits_for_every_batch_before_it() {
         let stream = StreamId(1);
         let mut outstanding = Outstanding::default();
-        let [first, second, third] = [10, 20, 30].map(|offset| {
-            outstanding.issue(&Batch::empty().with_mark(Mark { stream, position: Position::at(offset) }))
-        });
+        for offset in [10, 20, 30] {
+            outstanding.issue(Batch::empty().with_mark(Mark { stream, position: Position::at(offset) }));
+        }
+        let [first, second, third] = [1, 2, 3].map(Ticket);
 
         assert_eq!(outstanding.commit(&[third]).get(stream), None);
         assert_eq!(outstanding.commit(&[first]).get(stream), Some(Position::at(10)));

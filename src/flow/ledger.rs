@@ -80,6 +80,9 @@ impl State for Table {
 #[derive(Default)]
 pub(super) struct Progress {
     pub stages: Vec<Marks>,
+    /// For each stage, all that it has committed or has on its way. A source that is restarted by a
+    /// reload reads that again, so these marks stay until their stream is retired.
+    pub admitted: Vec<Marks>,
     /// The stages that each running owner feeds, as indexes into `stages`.
     pub feeds: BTreeMap<Arc<str>, Vec<usize>>,
 }
@@ -108,9 +111,10 @@ impl Ledger {
         Ok(Journal::<Table>::read(disk, &data_dir.join(Self::NAME))?.map(|table| table.streams))
     }
 
-    /// Adds a stage that had committed `marks` before this start. All stages come before any source runs.
+    /// Adds a stage that had committed `marks` before this start.
     pub fn stage(&self, marks: Marks) -> Stage {
         let mut progress = self.0.progress.lock();
+        progress.admitted.push(marks.clone());
         progress.stages.push(marks);
         Stage { ledger: self.clone(), index: progress.stages.len() - 1 }
     }
@@ -169,10 +173,12 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// Whether the stage committed this batch before the last restart, and so must drop it.
-    pub fn has(&self, batch: &Batch) -> bool {
-        let progress = self.ledger.0.progress.lock();
-        batch.is_replayable() && batch.marks().iter().all(|mark| progress.stages[self.index].has_reached(mark))
+    /// Lets a batch in, unless the stage has had it before and so must drop it.
+    pub fn admit(&self, batch: &Batch) -> bool {
+        let admitted = &mut self.ledger.0.progress.lock().admitted[self.index];
+        let is_repeat = batch.is_replayable() && batch.marks().iter().all(|mark| admitted.has_reached(mark));
+        admitted.merge(batch.marks());
+        !is_repeat
     }
 
     /// The marks to store with a commit that adds batches marked `added`.

@@ -21,7 +21,7 @@ mod source;
 mod stop;
 mod streams;
 
-pub use channel::{Channel, Outstanding, Take, Ticket};
+pub use channel::{Capacity, Channel, Outstanding, Take, Ticket};
 pub use context::{Context, Once};
 pub use keys::Keys;
 pub use ledger::{Ledger, Stage, StreamRecord};

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -15,6 +15,7 @@ struct Shared {
     deadline: watch::Sender<Option<Instant>>,
     wakers: Mutex<Vec<Waker>>,
     changed: Condvar,
+    children: Mutex<Vec<Weak<Shared>>>,
 }
 
 impl Stop {
@@ -27,6 +28,16 @@ impl Stop {
         drop(wakers);
         self.0.changed.notify_all();
         due.into_iter().for_each(|wake| wake());
+        self.0.children.lock().iter().filter_map(Weak::upgrade).for_each(|child| Self(child).request(grace));
+    }
+
+    /// A stop that can be requested by itself, and that every request of this one reaches too.
+    pub fn child(&self) -> Self {
+        let (child, mut children) = (Self::default(), self.0.children.lock());
+        children.retain(|child| child.strong_count() > 0);
+        children.push(Arc::downgrade(&child.0));
+        child.0.deadline.send_replace(self.deadline());
+        child
     }
 
     pub fn deadline(&self) -> Option<Instant> {

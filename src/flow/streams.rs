@@ -53,8 +53,10 @@ impl Streams {
     pub fn cuts_after(&self, stream: StreamId, offset: u64) -> Vec<Position> {
         let progress = self.ledger.0.progress.lock();
         let stages = progress.feeds.get(&self.owner).into_iter().flatten();
-        let mut cuts: Vec<_> =
-            stages.filter_map(|&stage| progress.stages[stage].get(stream)).filter(|cut| cut.offset > offset).collect();
+        let mut cuts: Vec<_> = stages
+            .filter_map(|&stage| progress.admitted[stage].get(stream))
+            .filter(|cut| cut.offset > offset)
+            .collect();
         cuts.sort_by_key(|cut| cut.offset);
         cuts.dedup_by_key(|cut| cut.offset);
         cuts
@@ -87,7 +89,12 @@ impl Streams {
     pub fn save(&mut self) -> io::Result<()> {
         if !self.unsaved.is_empty() {
             self.ledger.0.journal.lock().commit(self.unsaved.clone())?;
-            self.unsaved = Vec::new();
+            let mut progress = self.ledger.0.progress.lock();
+            for edit in std::mem::take(&mut self.unsaved) {
+                if let Edit::Retire(stream) = edit {
+                    progress.admitted.iter_mut().for_each(|marks| marks.remove(stream));
+                }
+            }
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use shipper::agent::{Downstream, Runner};
+use shipper::agent::{Ending, Runner, WiredChannel};
 use shipper::config::{self, AgentConfig, Choice};
 use shipper::event::{Batch, BufferPool, Headers, Mark, Position, StreamId};
 use shipper::flow::{Channel, Context, Ledger, Outlet, Stop, Streams};
@@ -61,10 +61,20 @@ impl Pipeline {
         };
         let source = context("source");
         let ledger = Ledger::open(disk, Path::new("/"), &source.meter)?;
-        let Downstream { channels, runners } = Downstream::open(config, &ledger, |_, name| context(name))?;
-        let runners = runners.into_iter().map(|(_, runner)| runner).collect();
-        let (channels, inlets): (Vec<_>, Vec<_>) =
-            channels.into_values().map(|(_, open)| (open.channel, open.inlet)).unzip();
+        let (mut runners, mut channels, mut inlets) = (Vec::new(), Vec::new(), Vec::new());
+        for channel in &config.channels {
+            let mut sinks = Vec::new();
+            for sink in config.sinks.iter().filter(|sink| sink.channel == channel.name) {
+                let context = context(&sink.name);
+                sinks.push((sink.options.open(context.clone())?, context));
+            }
+            let (wired, intake) = WiredChannel::open(&channel.options, &sinks, &context(&channel.name), &ledger)?;
+            let is_alone = sinks.len() == 1;
+            runners.extend(intake);
+            runners.extend(sinks.into_iter().map(|(sink, context)| wired.runner(sink, is_alone, context)));
+            channels.push(wired.channel);
+            inlets.push(wired.inlet);
+        }
 
         let mut streams = ledger.streams("source", &inlets);
         if streams.load::<usize>()?.is_empty() {
@@ -100,7 +110,7 @@ impl Pipeline {
             if (0..STREAMS).all(|stream| self.emit(stream, 9, available[stream], 0)) {
                 self.channels.iter().for_each(|channel| channel.end_input());
             }
-            self.runners.retain_mut(|runner| !matches!(runner.step(Duration::ZERO), Ok(Some(true))));
+            self.runners.retain_mut(|runner| !matches!(runner.step(Duration::ZERO), Ok(Some(Ending::Complete))));
             let _ = self.ledger.save_floors();
             if disk.has_crashed() {
                 return false;
