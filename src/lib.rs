@@ -12,6 +12,7 @@ pub mod hdfs;
 pub mod records;
 pub mod rolling;
 pub mod segment_log;
+pub mod service;
 pub mod sink;
 pub mod source;
 pub mod tail;

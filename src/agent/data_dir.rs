@@ -146,20 +146,13 @@ impl DataDir {
         let mut options = File::options();
         let mut lock =
             options.create(true).append(true).mode(PRIVATE_FILE).open(path.join(LOCK_FILE)).with_context(unusable)?;
-        // A process that was just killed, or that only looks at the lock, lets go in a moment.
-        let patience = ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
-        match (|| lock.try_lock()).retry(patience).sleep(std::thread::sleep).call() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
-            Err(TryLockError::WouldBlock) => {
-                let pid =
-                    fs::read_to_string(path.join(LOCK_FILE)).ok().and_then(|text| text.trim().parse::<u32>().ok());
-                bail!(
-                    "the data folder {} is in use by {}; stop that first, or give another agent its own with --data-dir",
-                    path.display(),
-                    pid.map_or("another process".into(), |pid| format!("process {pid}"))
-                );
-            }
+        if !lock_patiently(&lock).with_context(unusable)? {
+            let pid = fs::read_to_string(path.join(LOCK_FILE)).ok().and_then(|text| text.trim().parse::<u32>().ok());
+            bail!(
+                "the data folder {} is in use by {}; stop that first, or give another agent its own with --data-dir",
+                path.display(),
+                pid.map_or("another process".into(), |pid| format!("process {pid}"))
+            );
         }
         // The id only improves a message, so a full disk is no reason to fail here.
         let _ = lock.set_len(0).and_then(|()| writeln!(lock, "{}", std::process::id()));
@@ -182,6 +175,16 @@ impl DataDir {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+}
+
+/// Whether it got the lock. A process that was just killed, or that only looks at the lock, lets go in a moment.
+pub fn lock_patiently(file: &File) -> io::Result<bool> {
+    let patience = ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
+    match (|| file.try_lock()).retry(patience).sleep(std::thread::sleep).call() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 

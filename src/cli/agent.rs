@@ -3,11 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{anyhow, ensure};
+
 use super::{Failure, Outcome, locate, output};
 use crate::agent::Agent;
 use crate::agent::data_dir::{DataDir, Roots};
-use crate::config::{AgentConfig, Choice, Settings};
+use crate::config::{AgentConfig, Choice, Findings};
 use crate::flow::Once;
+use crate::service::daemon::{self, Launch, Launcher};
+use crate::service::log::{self, AgentLog, Target};
+use crate::service::{PidFile, Signals};
 
 /// Run an agent until SIGTERM or SIGINT
 #[derive(clap::Args)]
@@ -33,28 +38,92 @@ pub struct Args {
     /// With --once, also ship a last line that has no line feed
     #[arg(long, requires = "once")]
     finish: bool,
+    /// Go into the background, and return once the agent is up or has failed
+    #[arg(long, conflicts_with = "once")]
+    daemon: bool,
+    /// Keep the process id in this file, which is locked while the agent runs
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
+    /// Append the agent's own log to this file [default: standard error, or with --daemon agent.log in the data folder]
+    #[arg(long, value_name = "FILE")]
+    log_file: Option<PathBuf>,
+}
+
+impl Args {
+    fn choice(&self) -> Choice<'_> {
+        self.name.as_deref().map_or(Choice::Only, Choice::Named)
+    }
+}
+
+/// An agent that is ready to run, with the locks that it holds until the end.
+struct Opened {
+    agent: Agent,
+    /// Says that it is up, and where it logs.
+    greeting: String,
+    _data_dir: DataDir,
+    _pid_file: Option<PidFile>,
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (agent, _locked) = open(&args).map_err(Failure::Refused)?;
-    let report = agent.run(|| Ok(load(&args)?.1));
+    if args.daemon && !daemon::is_launched() {
+        return launch();
+    }
+    let launcher = args.daemon.then(Launcher::detach).transpose().map_err(Failure::Failed)?;
+    let signals = Signals::listen()?;
+    let mut log = AgentLog::hold();
+    let opened = open(&args, &mut log).inspect_err(|error| log.note_refusal(error)).map_err(Failure::Refused)?;
+    let handle = opened.agent.handle();
+    signals.serve(handle.clone())?;
+    if let Some(launcher) = launcher {
+        launcher.release_when_running(&handle, opened.greeting);
+    }
+    let report = opened.agent.run(|| reload(&args));
+    drop(log);
     if args.once {
         output::print(format_args!("{report}\n"))?;
     }
     Ok(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn load(args: &Args) -> anyhow::Result<(Settings, AgentConfig)> {
-    let choice = args.name.as_deref().map_or(Choice::Only, Choice::Named);
-    let (settings, mut agents) = locate::load(args.conf.as_deref(), Some(&args.conf_file), choice)?;
-    Ok((settings, agents.swap_remove(0)))
+fn launch() -> Outcome {
+    match daemon::launch().map_err(Failure::Failed)? {
+        Launch::Up(greeting) => Ok(output::print(greeting).map(|()| ExitCode::SUCCESS)?),
+        Launch::Ended(status) => match status.code() {
+            Some(code @ 1..=2) => Ok(ExitCode::from(code as u8)),
+            _ => Err(Failure::Failed(anyhow!("the agent ended before it was up ({status})"))),
+        },
+    }
 }
 
-fn open(args: &Args) -> anyhow::Result<(Agent, DataDir)> {
-    let (settings, config) = &load(args)?;
-    let roots = Roots::new(settings);
+fn open(args: &Args, log: &mut AgentLog) -> anyhow::Result<Opened> {
+    let (settings, agents) = locate::load(args.conf.as_deref(), Some(&args.conf_file), args.choice())?;
+    let (config, roots) = (&agents[0], Roots::new(&settings));
+    let pid_file = args.pid_file.as_deref().map(PidFile::claim).transpose()?;
     let path = args.data_dir.clone().map_or_else(|| roots.folder_for(config, &args.conf_file), Ok)?;
     let data_dir = DataDir::claim(&path, config, &args.conf_file, &roots, args.fresh)?;
-    let once = args.once.then_some(Once { finish: args.finish });
-    Ok((Agent::open(config, data_dir.path(), once)?, data_dir))
+
+    let target = match &args.log_file {
+        Some(path) => Target::file(path, config.min_free_bytes)?,
+        None if args.daemon => Target::fallback(data_dir.path(), config.min_free_bytes)?,
+        None => Target::standard_error(),
+    };
+    let greeting = format!("agent {} is running as process {}, and logs to {target}", config.name, std::process::id());
+    if let Err(error) = target.record_in(data_dir.path()) {
+        tracing::warn!("`shipper logs` will not find this log: {error}");
+    }
+    log.write_to(target)?;
+
+    let agent = Agent::open(config, data_dir.path(), args.once.then_some(Once { finish: args.finish }))?;
+    Ok(Opened { agent, greeting, _data_dir: data_dir, _pid_file: pid_file })
+}
+
+/// Nobody may be reading standard error by now, so the findings go into the error and the log.
+fn reload(args: &Args) -> anyhow::Result<AgentConfig> {
+    log::reopen();
+    let (settings, mut agents, findings) = locate::read(args.conf.as_deref(), Some(&args.conf_file), args.choice());
+    let mistakes: Vec<_> = findings.iter().flat_map(Findings::error_lines).collect();
+    ensure!(mistakes.is_empty(), "{}", mistakes.join("; "));
+    log::configure(&settings);
+    findings.iter().flat_map(Findings::warning_lines).for_each(|warning| tracing::warn!("{warning}"));
+    Ok(agents.swap_remove(0))
 }

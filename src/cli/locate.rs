@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::{Failure, logging, output};
+use super::{Failure, output};
 use crate::agent::data_dir::{DataDir, Roots};
-use crate::config::{self, AgentConfig, Choice, Settings};
+use crate::config::{self, AgentConfig, Choice, Findings, Settings};
+use crate::service::log;
 
 /// The arguments of a subcommand that looks at an agent's state. Use with `#[command(flatten)]`.
 #[derive(clap::Args)]
@@ -70,16 +71,24 @@ pub(super) fn load(
     conf_file: Option<&Path>,
     choice: Choice,
 ) -> Result<(Settings, Vec<AgentConfig>)> {
-    let (settings, in_settings) = conf.map(Settings::load).unzip();
-    let (agents, in_agents) = conf_file.map(|path| config::load(path, choice)).unzip();
-    let findings = [in_settings, in_agents];
-    findings.iter().flatten().for_each(output::show_findings);
-    match findings.iter().flatten().map(|findings| findings.errors()).sum() {
+    let (settings, agents, findings) = read(conf, conf_file, choice);
+    findings.iter().for_each(output::show_findings);
+    match findings.iter().map(Findings::errors).sum() {
         0 => {}
         1 => bail!("the configuration has 1 mistake"),
         errors => bail!("the configuration has {errors} mistakes"),
     }
-    let settings = settings.unwrap_or_default();
-    logging::set_level(settings.log_level);
-    Ok((settings, agents.unwrap_or_default()))
+    log::configure(&settings);
+    Ok((settings, agents))
+}
+
+/// The settings, the agents, and the findings about each file.
+pub(super) fn read(
+    conf: Option<&Path>,
+    conf_file: Option<&Path>,
+    choice: Choice,
+) -> (Settings, Vec<AgentConfig>, Vec<Findings>) {
+    let (settings, in_settings) = conf.map(Settings::load).unzip();
+    let (agents, in_agents) = conf_file.map(|path| config::load(path, choice)).unzip();
+    (settings.unwrap_or_default(), agents.unwrap_or_default(), in_settings.into_iter().chain(in_agents).collect())
 }

@@ -1,7 +1,6 @@
 //! The command line. A subcommand is one file, with `Args` and `run`, and one line in the list below.
 
 pub mod locate;
-mod logging;
 mod output;
 
 use std::io;
@@ -30,12 +29,14 @@ macro_rules! subcommands {
 
 mod agent;
 mod check;
+mod generate;
 mod log;
 
 subcommands! {
     Agent(agent),
     Check(check),
     Log(log),
+    Generate(generate),
 }
 
 const EXIT_CODES: &str =
@@ -60,7 +61,7 @@ impl From<io::Error> for Failure {
 
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    logging::start();
+    crate::service::log::start(output::has_colour());
     let (error, code) = match command.run() {
         Ok(code) => return code,
         Err(Failure::Failed(error)) if error.downcast_ref().is_some_and(output::is_closed_pipe) => {

@@ -104,6 +104,26 @@ impl Findings {
         output
     }
 
+    /// Each error on one line, for a log.
+    pub fn error_lines(&self) -> impl Iterator<Item = String> {
+        self.list.iter().filter(|finding| finding.is_error).map(|finding| self.line(finding))
+    }
+
+    pub fn warning_lines(&self) -> impl Iterator<Item = String> {
+        self.list.iter().filter(|finding| !finding.is_error).map(|finding| self.line(finding))
+    }
+
+    fn line(&self, finding: &Finding) -> String {
+        let place = finding.span.as_ref().map_or(String::new(), |span| format!(":{}", self.line_number(span)));
+        let help =
+            finding.help.as_ref().map_or(String::new(), |help| format!(" ({})", self.presentable(help, finding)));
+        format!("{}{place}: {}{help}", self.path, self.presentable(&finding.message, finding))
+    }
+
+    fn line_number(&self, span: &Span) -> usize {
+        self.text[..self.text.floor_char_boundary(span.start)].matches('\n').count() + 1
+    }
+
     fn group<'a>(&'a self, finding: &'a Finding, text: &'a str) -> Group<'a> {
         let level = if finding.is_error { Level::ERROR } else { Level::WARNING };
         let message = self.presentable(&finding.message, finding);
@@ -111,8 +131,7 @@ impl Findings {
         let group = match &finding.span {
             None => Group::with_title(level.primary_title(format!("{}: {message}", self.path))),
             Some(span) if line_around(text, span.start).len() > MAX_EXCERPT_BYTES => {
-                let line = text[..within(span).start].matches('\n').count() + 1;
-                level.primary_title(message).element(Origin::path(&self.path).line(line))
+                level.primary_title(message).element(Origin::path(&self.path).line(self.line_number(span)))
             }
             Some(span) => {
                 let related = finding.related.iter();

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub use findings::Findings;
 pub use overlap::Globs;
-pub use settings::{LogLevel, Settings};
+pub use settings::{LogFormat, LogLevel, Settings};
 
 use crate::channel::ChannelOptions;
 use crate::sink::SinkOptions;

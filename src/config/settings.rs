@@ -15,9 +15,10 @@ pub struct Settings {
     /// The folder that holds the default data folders.
     pub state_root: Option<PathBuf>,
     pub log_level: LogLevel,
+    pub log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogLevel {
     Error,
@@ -26,6 +27,14 @@ pub enum LogLevel {
     #[default]
     Info,
     Debug,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 impl Settings {

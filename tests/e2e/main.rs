@@ -1,8 +1,11 @@
 //! Tests that run the real binary, against real servers where they need one.
 
+mod background;
 mod exec;
 mod exec_tail;
 mod log;
+mod own_log;
+mod packages;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -1,0 +1,9 @@
+//! The agent as a process among others: its own log, signals, pid file, detaching, and systemd.
+
+pub mod daemon;
+pub mod log;
+mod pid_file;
+mod signals;
+
+pub use pid_file::PidFile;
+pub use signals::Signals;
