@@ -16,5 +16,6 @@ mod delivery;
 mod file_channel;
 mod file_delivery;
 mod file_sink;
+mod hdfs;
 mod mistakes;
 mod wiring;

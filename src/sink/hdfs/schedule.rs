@@ -223,13 +223,13 @@ impl Schedule {
             Task::Tidy => drop(self.files.remove(&job.id)),
             _ => {}
         }
+        self.strike(strikes, now);
         if self.troubles.remove(&folder).is_some() {
             self.next_retry = now;
         }
         if self.troubles.is_empty() {
             self.meter.recover(UPLOADING);
         }
-        self.strike(strikes, now);
     }
 
     fn note_failure(&mut self, folder: String, cause: String, now: Instant) {

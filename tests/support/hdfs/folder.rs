@@ -49,12 +49,19 @@ impl<'a> Folder<'a> {
     /// Waits until a reader of all plain files, in-use ones too, gets just the lines `0..written`.
     #[track_caller]
     pub fn wait_for_lines(&self, written: u64) {
-        wait_until(&format!("{written} lines can be read in HDFS"), || self.shows_lines(written));
+        let bytes = lines::numbered(0..written).len();
+        wait_until(&format!("{written} lines can be read in HDFS"), || {
+            let read_all = || self.files().iter().filter_map(|path| self.cluster.read(path)).collect::<Vec<_>>();
+            self.stored_bytes().0 >= bytes && lines::tally(&read_all().concat(), written) == lines::Tally::default()
+        });
     }
 
-    pub fn shows_lines(&self, written: u64) -> bool {
-        let contents: Vec<_> = self.files().iter().filter_map(|path| self.cluster.read(path)).collect();
-        lines::tally(&contents.concat(), written) == lines::Tally::default()
+    /// The size of all files, and of the published ones. It costs HDFS far less than reading them.
+    pub fn stored_bytes(&self) -> (usize, usize) {
+        self.cluster.statuses(&self.path).iter().fold((0, 0), |(all, published), (path, status)| {
+            let length = status["length"].as_u64().unwrap() as usize;
+            (all + length, published + if is_in_use(Path::new(path)) { 0 } else { length })
+        })
     }
 
     /// The published files hold just the lines `0..written`, in order, and nothing is in use.

@@ -2,12 +2,17 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use super::Cluster;
 
 const LOOPBACK: &str = "http://127.0.0.1:";
+
+static CLIENT: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
+    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
+    client.redirect(reqwest::redirect::Policy::none()).build().unwrap()
+});
 
 /// Dropping it closes its port.
 pub struct Proxy {
@@ -83,9 +88,7 @@ impl Request {
 
     /// Lets HDFS carry it out.
     pub fn forward(self) -> Treatment {
-        let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
-        let client = client.redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        let Ok(response) = client.request(self.method, self.url).body(self.body).send() else {
+        let Ok(response) = CLIENT.request(self.method, self.url).body(self.body).send() else {
             return Treatment::HangUp;
         };
         let mut head = format!("HTTP/1.1 {}\r\nconnection: close\r\n", response.status());
