@@ -6,6 +6,8 @@ mod exec_tail;
 mod log;
 mod own_log;
 mod packages;
+mod line_time;
+mod records;
 #[path = "../support/mod.rs"]
 mod support;
 

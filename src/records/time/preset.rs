@@ -111,7 +111,7 @@ fn syslog(line: &[u8]) -> Option<Stamp> {
 pub struct Vote(pub u8);
 
 impl Vote {
-    const CANDIDATES: [Preset; 5] = [Preset::Json, Preset::Syslog, Preset::Log4j, Preset::Glog, Preset::Nginx];
+    const CANDIDATES: [Preset; 5] = [Preset::Json, Preset::Log4j, Preset::Syslog, Preset::Glog, Preset::Nginx];
     const MAX_LEAD: u8 = 15;
 
     #[inline]
