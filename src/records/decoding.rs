@@ -17,6 +17,7 @@ const LINES_SPLIT: Incident = Incident::warning("long_line_pieces");
 const RECORDS_SPLIT: Incident = Incident::warning("long_record_pieces");
 const REPLACED: Incident = Incident::warning("characters_replaced");
 const NOT_IN_FORMAT: Incident = Incident::warning("lines_not_in_format");
+const BARE_RETURNS: Incident = Incident::warning("carriage_returns_without_line_feed");
 const WITHOUT_TIME: Incident = Incident::warning("lines_without_time");
 const ZEROS_SKIPPED: Incident = Incident::warning("zero_bytes_skipped");
 
@@ -178,7 +179,7 @@ impl Decoding {
 
     fn report_flaws(&self, records: &Records, name: &str, offset: u64, charset: Charset) {
         let Options { max_line_bytes, multiline_max_lines, multiline_max_bytes, format, .. } = &self.options;
-        for kind in [Flaw::Replaced, Flaw::NotInFormat, Flaw::LongLine, Flaw::LongRecord] {
+        for kind in [Flaw::Replaced, Flaw::NotInFormat, Flaw::BareCarriageReturns, Flaw::LongLine, Flaw::LongRecord] {
             let mut found =
                 records.flaws.iter().filter(|&&(at, flaw, _)| flaw == kind && (at as usize) < records.raw_bytes);
             let Some(&(at, _, amount)) = found.next() else { continue };
@@ -194,6 +195,10 @@ impl Decoding {
                         "{amount} line(s) from byte {at} on are not in the {} format, and go out as they are",
                         format.map_or("", |format| format.name())
                     ),
+                ),
+                Flaw::BareCarriageReturns => (
+                    BARE_RETURNS,
+                    format!("the text from byte {at} has {amount} CR and no LF; a CR alone ends no line, so it is one event"),
                 ),
                 Flaw::LongLine => (
                     LINES_SPLIT,

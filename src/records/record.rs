@@ -40,6 +40,7 @@ pub enum Partial {
 pub enum Flaw {
     Replaced,
     NotInFormat,
+    BareCarriageReturns,
     LongLine,
     LongRecord,
 }
@@ -111,6 +112,8 @@ impl Records {
         let (mut records, mut scratch) = (Self::for_copies(raw.len()), Vec::new());
         let line = records.convert(framing, raw, 0..raw.len(), &mut scratch);
         records.push(line, 0).partial = Some(partial);
+        let returns = memchr::memchr_iter(b'\r', line.trim_ascii_end()).count();
+        records.flaws.extend((returns > 0).then_some((0, Flaw::BareCarriageReturns, returns as u64)));
         if partial == Partial::Split {
             records.flaws.push((0, Flaw::LongLine, 1));
         }

@@ -122,6 +122,15 @@ fn k30_a_read_may_end_inside_any_delimiter_or_character() {
 }
 
 #[test]
+fn a_file_whose_lines_end_with_cr_alone_is_named() {
+    for scratch in tailing("", TEXT) {
+        scratch.write("app.log", "one\rtwo\r");
+        scratch.run(&[&AGENT[..], &["--once", "--finish"]].concat()).expect_code(0).expect_log("a CR alone ends no line");
+        assert_eq!(scratch.published("out"), b"one\rtwo\r\n");
+    }
+}
+
+#[test]
 fn k31_utf16_keeps_its_byte_order_over_a_restart() {
     for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         for scratch in tailing("", TEXT) {

@@ -59,10 +59,14 @@ impl<'a> Run<'a> {
     }
 
     fn follow(&mut self, outlet: &mut Outlet, stop: &Stop) -> io::Result<Option<ExitStatus>> {
+        let mut last_seen_running = Instant::now();
         loop {
             let status = self.group.status()?;
+            if status.is_none() {
+                last_seen_running = Instant::now();
+            }
             // A command that succeeds may have left the printing to jobs in the background.
-            let has_lingered = self.is_once && self.last_output.elapsed() > LINGER && self.unread_bytes()? == 0;
+            let has_lingered = self.is_once && self.last_output.max(last_seen_running).elapsed() > LINGER && self.unread_bytes()? == 0;
             if stop.is_requested()
                 || status.is_some_and(|status| !status.success() || self.stdout.is_none() || has_lingered)
             {

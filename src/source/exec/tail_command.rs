@@ -20,36 +20,39 @@ pub struct Follow {
 }
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"];
+/// They run the rest of the line and change nothing of what it prints.
+const WRAPPERS: [&str; 4] = ["exec", "env", "nohup", "nice"];
 
 /// `shell` is the words that precede the command, or empty.
 pub fn read(command: &str, shell: &[String]) -> Reading {
     let Some(tokens) = words::split(command, !shell.is_empty()) else { return Reading::Other };
-    if let Some(words) = lone_command(&tokens).filter(|_| shell.is_empty() || is_shell(shell)) {
+    let is_local_shell = shell.is_empty() || is_shell(shell);
+    if let Some(words) = lone_command(&tokens).filter(|_| is_local_shell) {
         if let [wrapper @ .., script] = &words[..] {
             let wrapper: Vec<String> = wrapper.iter().map(|word| word.text.clone()).collect();
             if is_shell(&wrapper) && !script.is_dynamic {
                 return read(&script.text, &wrapper);
             }
         }
-        let skipped = words.iter().take_while(|word| matches!(base_name(&word.text), "exec" | "env" | "nohup")).count();
+        let skipped = words.iter().take_while(|word| WRAPPERS.contains(&base_name(&word.text))).count();
         if let Some(tail) = Tail::parse(&words[skipped..]).filter(Tail::is_plain) {
             return Reading::Plain(Follow { files: tail.files.into_iter().cloned().collect(), start: tail.start });
         }
     }
-    let mut tails = tokens.split(|token| matches!(token, Token::Operator(_))).filter_map(|command| {
+    let mut files: Option<Vec<Word>> = None;
+    let mut is_here = is_local_shell;
+    for command in tokens.split(|token| matches!(token, Token::Operator(_))) {
         let words: Vec<&Word> = command.iter().filter_map(as_word).collect();
-        (0..words.len()).find_map(|first| Tail::parse(&words[first..]))
-    });
-    tails.next().map_or(Reading::Other, |first| {
-        Reading::Holds(
-            std::iter::once(first)
-                .chain(tails)
-                .flat_map(|tail| tail.files)
-                .filter(|file| !file.is_dynamic)
-                .cloned()
-                .collect(),
-        )
-    })
+        let program = words.first().map_or("", |word| base_name(&word.text));
+        is_here &= program != "cd";
+        let Some((first, tail)) = (0..words.len()).find_map(|first| Some((first, Tail::parse(&words[first..])?))) else {
+            continue;
+        };
+        // Under `ssh`, `docker exec` and their like, the files are not this host's.
+        let is_local = is_here && (first == 0 || WRAPPERS.contains(&program) || ["sudo", "stdbuf"].contains(&program));
+        files.get_or_insert_default().extend(tail.files.into_iter().filter(|file| is_local && !file.is_dynamic).cloned());
+    }
+    files.map_or(Reading::Other, Reading::Holds)
 }
 
 /// Whether `command` has an operator that only a shell would act on.
@@ -303,7 +306,8 @@ mod tests {
         for (command, globs) in [
             ("tail -F a.log | grep -v x", &["a.log"][..]),
             ("tail -F a.log|grep x", &["a.log"]),
-            ("cd /var/log && tail -F a.log", &["a.log"]),
+            ("cd /var/log && tail -F a.log", &[]),
+            ("ssh web1 tail -F a.log", &[]),
             ("tail -F a.log & tail -F b.log", &["a.log", "b.log"]),
             ("tail -F a.log\necho done", &["a.log"]),
             ("tail -F a.log > copy", &["a.log"]),
