@@ -108,9 +108,6 @@ impl Decoder {
     /// moves there, and will carry the marks of both inputs, unless a half line follows it. Should this
     /// input grow after all, the caller first calls [`Decoder::flush_pending`] on `next`.
     pub fn hand_over(&mut self, next: &mut Self) {
-        if next.origin.position.time_ms.is_none() {
-            next.origin.take_time(self.origin.position);
-        }
         let has_lines = self.pending_bytes > 0 || !self.inherited.is_empty();
         if !has_lines
             || self.held.len() > self.pending_bytes
@@ -127,6 +124,11 @@ impl Decoder {
         }
         (next.charset, next.is_waiting) = (self.charset, self.is_waiting);
         (self.pending_bytes, self.is_waiting) = (0, false);
+    }
+
+    /// This input, which has read nothing yet, goes on from one that has reached `earlier`, and takes its time.
+    pub fn inherit_time(&mut self, earlier: Position) {
+        self.origin.take_time(earlier);
     }
 
     /// The raw position up to which records have been emitted or handed over. While no record is

@@ -198,7 +198,9 @@ impl Decoding {
                 ),
                 Flaw::BareCarriageReturns => (
                     BARE_RETURNS,
-                    format!("the text from byte {at} has {amount} CR and no LF; a CR alone ends no line, so it is one event"),
+                    format!(
+                        "the text from byte {at} has {amount} CR and no LF; a CR alone ends no line, so it is one event"
+                    ),
                 ),
                 Flaw::LongLine => (
                     LINES_SPLIT,

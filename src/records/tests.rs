@@ -69,11 +69,11 @@ impl Rig {
             let position = marks.get(StreamId(stream as u64)).unwrap_or_default();
             let mut decoder = self.decoder(stream, raw, position);
             if let Some(earlier) = &mut earlier {
-                if !files[stream - 1].last_chunk().is_none_or(|end: &[u8; 2]| end.contains(&b'\n')) {
-                    earlier.flush(&mut output.emit());
-                }
                 earlier.hand_over(&mut decoder);
                 earlier.flush(&mut output.emit());
+                if position.offset == 0 {
+                    decoder.inherit_time(earlier.emitted());
+                }
             }
             let mut input = &raw[position.offset as usize..];
             while decoder.read(&mut (&mut input).take(read_size() as u64), &mut output.emit()).unwrap() > 0 {}

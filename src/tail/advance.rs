@@ -167,9 +167,13 @@ impl Tailer {
         {
             self.table[earlier].place.has_heir = self.table[earlier].has_open_record();
             self.with_decoder(earlier, |decoder| {
-                decoder.hand_over(&mut reader.decoder);
+                // A stage that has the first lines here already must not get them again, joined to others.
+                if !reader.has_cuts() {
+                    decoder.hand_over(&mut reader.decoder);
+                }
                 decoder.flush_pending(emit);
             });
+            reader.decoder.inherit_time(self.table[earlier].emitted);
             self.table[key].reader = Some(reader);
         }
     }

@@ -93,6 +93,10 @@ impl Reader {
         self.decoder.held_bytes() > 0 && !matches!(self.before.bytes(), [.., b'\n'] | [.., b'\n', 0])
     }
 
+    pub fn has_cuts(&self) -> bool {
+        !self.cuts.is_empty()
+    }
+
     pub fn is_inflating(&self) -> bool {
         self.inflating.is_some()
     }

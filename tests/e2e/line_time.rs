@@ -109,21 +109,25 @@ fn crash_and_replay_put_each_line_in_the_same_bucket() {
     let mut lines = Vec::new();
     for number in 0..60_000 {
         let time = Timestamp::from_second(1_700_000_000 + number / 7 * 7).unwrap();
-        let text = if number % 7 == 0 { format!("{time} INFO {number}") } else { format!("no time {number}") };
+        let text = if number % 7 == 0 { format!("{time} INFO {number}") } else { format!("\tno time {number}") };
         lines.push((time.strftime("%Y-%m-%dT%H").to_string(), text));
     }
-    for channel in CHANNELS {
-        let sink = format!("{HOURLY}\nroll_size = '20KiB'");
-        let scratch = Scratch::with_agent(&pipeline(&source("time = 'iso8601'"), channel, &sink));
-        for round in lines.chunks(lines.len() / ROUNDS) {
+    for (channel, keys) in CHANNELS.into_iter().flat_map(|channel| [(channel, ""), (channel, "multiline = 'java'")]) {
+        let (source, sink) = (source(&format!("time = 'iso8601'\n{keys}")), format!("{HOURLY}\nroll_size = '20KiB'"));
+        let scratch = Scratch::with_agent(&pipeline(&source, channel, &sink));
+        for (number, round) in lines.chunks(lines.len() / ROUNDS).enumerate() {
             let (agent, files) = (scratch.start(), scratch.files("out").len());
-            for part in round.chunks(500) {
+            for (index, part) in round.chunks(500).enumerate() {
                 scratch.append("app.log", part.iter().map(|(_, text)| format!("{text}\n")).collect::<String>());
+                if index == number {
+                    fs::rename(scratch.path("app.log"), scratch.path(format!("app.log-2024010{}", number + 1)))
+                        .unwrap();
+                }
             }
             wait_until("more is written", || scratch.files("out").len() > files + 2);
             agent.kill();
         }
         scratch.once();
-        assert!(hours(&scratch) == by_hour(lines.iter().map(|(hour, text)| (&**hour, &**text))), "{channel}");
+        assert!(hours(&scratch) == by_hour(lines.iter().map(|(hour, text)| (&**hour, &**text))), "{channel}, {keys}");
     }
 }

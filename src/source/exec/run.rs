@@ -66,7 +66,8 @@ impl<'a> Run<'a> {
                 last_seen_running = Instant::now();
             }
             // A command that succeeds may have left the printing to jobs in the background.
-            let has_lingered = self.is_once && self.last_output.max(last_seen_running).elapsed() > LINGER && self.unread_bytes()? == 0;
+            let has_lingered =
+                self.is_once && self.last_output.max(last_seen_running).elapsed() > LINGER && self.unread_bytes()? == 0;
             if stop.is_requested()
                 || status.is_some_and(|status| !status.success() || self.stdout.is_none() || has_lingered)
             {

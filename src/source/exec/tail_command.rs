@@ -45,12 +45,15 @@ pub fn read(command: &str, shell: &[String]) -> Reading {
         let words: Vec<&Word> = command.iter().filter_map(as_word).collect();
         let program = words.first().map_or("", |word| base_name(&word.text));
         is_here &= program != "cd";
-        let Some((first, tail)) = (0..words.len()).find_map(|first| Some((first, Tail::parse(&words[first..])?))) else {
+        let Some((first, tail)) = (0..words.len()).find_map(|first| Some((first, Tail::parse(&words[first..])?)))
+        else {
             continue;
         };
         // Under `ssh`, `docker exec` and their like, the files are not this host's.
         let is_local = is_here && (first == 0 || WRAPPERS.contains(&program) || ["sudo", "stdbuf"].contains(&program));
-        files.get_or_insert_default().extend(tail.files.into_iter().filter(|file| is_local && !file.is_dynamic).cloned());
+        files
+            .get_or_insert_default()
+            .extend(tail.files.into_iter().filter(|file| is_local && !file.is_dynamic).cloned());
     }
     files.map_or(Reading::Other, Reading::Holds)
 }
