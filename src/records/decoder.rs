@@ -73,12 +73,12 @@ impl Decoder {
             return Ok(read);
         }
         // In UTF-16 the line feed may have begun in the last read.
-        let fresh = self.held.len() - 1;
+        let fresh = self.held.len() & !1;
         self.held.extend_from_slice(&buffer[..read]);
         if read == buffer.len() && self.pending_bytes > RESCAN_BYTES && self.held.len() < 2 * self.pending_bytes {
             self.is_waiting = true;
         } else if self.held.len() - self.pending_bytes > self.shared.max_raw_line_bytes()
-            || memchr::memchr(b'\n', &self.held[fresh..]).is_some()
+            || self.framing().has_line_feed(&self.held[fresh..])
         {
             self.emit_held(Closing::Nothing, emit);
         }

@@ -33,6 +33,11 @@ impl Framing {
         (raw.get(unit..unit + 2)? == self.lf).then_some(unit + 2)
     }
 
+    /// `raw` need only begin at a code unit.
+    pub fn has_line_feed(&self, raw: &[u8]) -> bool {
+        memchr_iter(b'\n', raw).any(|at| self.line_end(raw, at).is_some())
+    }
+
     /// The length of the hole that `raw` begins with, or 0.
     pub fn hole_length(&self, raw: &[u8]) -> usize {
         hole_length(raw) / self.lf.len() * self.lf.len()

@@ -150,6 +150,22 @@ fn a_long_line_goes_out_in_marked_pieces_between_untouched_neighbours() {
 }
 
 #[test]
+fn lines_and_records_longer_than_a_read_need_no_flush() {
+    let part = format!("T stdout P {}\n", "x".repeat(1 << 14));
+    let cases = [
+        ("", utf16(&format!("\u{feff}{}\n", "上".repeat(1 << 20)), u16::to_le_bytes), 3 << 20),
+        ("format = 'cri'", (part.repeat(1 << 7) + "T stdout F\n").into_bytes(), 2 << 20),
+    ];
+    for (keys, raw, length) in cases {
+        let (mut decoder, mut output) = (Rig::new(keys).decoder(0, b"", Position::default()), Output::default());
+        let (most, last_byte) = raw.split_at(raw.len() - 1);
+        let mut input = most.chain(last_byte);
+        while decoder.read(&mut input, &mut output.emit()).unwrap() > 0 {}
+        assert_eq!(output.bodies().iter().map(|body| body.len()).collect::<Vec<_>>(), [length]);
+    }
+}
+
+#[test]
 fn pieces_end_between_characters_in_any_encoding() {
     let line = format!("a{}", "上😀".repeat(40));
     let encoded =

@@ -3,10 +3,10 @@
 mod background;
 mod exec;
 mod exec_tail;
+mod line_time;
 mod log;
 mod own_log;
 mod packages;
-mod line_time;
 mod records;
 #[path = "../support/mod.rs"]
 mod support;
