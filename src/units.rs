@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
+use serde::{Serialize, Serializer};
 
 /// A length of time: `"10m"`, `"1h 30m"`, `"500ms"`, `"1d"`, or a bare number of seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -151,6 +152,46 @@ impl<'de> Deserialize<'de> for Mode {
         }
     }
 }
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Exact, unlike the form that is displayed.
+impl Serialize for Size {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+        match units.into_iter().find(|&(bits, _)| self.0 != 0 && self.0.trailing_zeros() >= bits) {
+            Some((bits, unit)) => serializer.collect_str(&format_args!("{}{unit}", self.0 >> bits)),
+            None => serializer.serialize_u64(self.0),
+        }
+    }
+}
+
+/// Gives the JSON Schema of a type that parses itself. A `title` is what the reference calls the type.
+macro_rules! written_as {
+    ($type:ident, $schema:tt) => {
+        $crate::units::written_as!($type, |_generator| $schema);
+    };
+    ($type:ident, |$generator:ident| $schema:tt) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema($generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+pub(crate) use written_as;
+
+written_as!(Period, { "title": "duration", "type": ["string", "number"], "pattern": "[0-9]", "minimum": 0 });
+written_as!(Size, { "title": "size", "type": ["string", "number"], "pattern": "[0-9]", "minimum": 0 });
+written_as!(Mode, { "title": "permissions", "type": "string", "pattern": "^(0o?)?[67][0-7]{2}$" });
 
 #[cfg(test)]
 mod tests {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use parking_lot::{Condvar, Mutex};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::memory::MemoryChannel;
@@ -27,14 +28,15 @@ const FRONT: Capacity = Capacity { events: u64::MAX, bytes: 3 << 20 };
 const WORTH_A_ROLL_BYTES: u64 = 64 << 10;
 const QUIET: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
-    /// The folder of the log. The default is under the agent's data folder.
+    /// The folder of the channel's log. Default: in the data folder.
     pub dir: Option<PathBuf>,
-    /// The most events that may wait for a sink.
+    /// The most events that may wait for a sink. Default: no limit.
+    #[schemars(range(min = 1))]
     capacity: u64,
-    /// The most disk space that the log may take.
+    /// The most disk space that the log may take. More than 0.
     byte_capacity: Size,
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use parking_lot::{Condvar, Mutex};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::refuse_zero;
@@ -19,12 +20,14 @@ use crate::units::Size;
 
 const SPILL_SEGMENT_BYTES: u32 = 64 << 20;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
-    /// The most events that may wait for a sink.
+    /// The most events that may wait for a sink. A full channel slows its sources and drops nothing; an empty one
+    /// admits any one batch.
+    #[schemars(range(min = 1))]
     capacity: u64,
-    /// The most bytes that may wait for a sink.
+    /// The most bytes that may wait for a sink. More than 0.
     byte_capacity: Size,
 }
 

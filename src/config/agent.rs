@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::findings::{Finding, Findings};
@@ -20,25 +21,39 @@ const MAX_NAME_BYTES: usize = 100;
 const MAX_COMPONENTS: usize = 1000;
 const GROUPS: [&str; 3] = ["sources", "channels", "sinks"];
 
-#[derive(Deserialize)]
-struct AgentKeys {
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AgentKeys {
+    /// The [data folder](configuration.md#the-data-folder), which holds positions and spools. Default: a folder under
+    /// `state_root`.
     data_dir: Option<PathBuf>,
-    stop_timeout: Option<Period>,
+    /// How long a stop may take to deliver what has been read.
+    stop_timeout: Period,
+    /// Local writers pause when their disk has less free, and resume unaided. Default: 500 MiB, or 5% of a smaller
+    /// disk.
     min_free_space: Option<Size>,
 }
 
-#[derive(Deserialize)]
+impl Default for AgentKeys {
+    fn default() -> Self {
+        Self { data_dir: None, stop_timeout: Period::seconds(20), min_free_space: None }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct TypeKey {
     r#type: String,
 }
 
-#[derive(Deserialize)]
-struct SourceLinks {
+#[derive(Deserialize, JsonSchema)]
+pub struct SourceLinks {
+    /// The channels that the source fills. Each gets every line.
     channels: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct SinkLink {
+#[derive(Deserialize, JsonSchema)]
+pub struct SinkLink {
+    /// The channel that the sink drains. Sinks on one channel share its lines.
     channel: String,
 }
 
@@ -116,7 +131,7 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
     Some(AgentConfig {
         name: agent.key.clone(),
         data_dir: keys.data_dir,
-        stop_timeout: keys.stop_timeout.unwrap_or(Period::seconds(20)).0,
+        stop_timeout: keys.stop_timeout.0,
         min_free_bytes: keys.min_free_space.map(|size| size.0),
         sources: complete(sources, |(name, type_name, digest), channels, options| {
             Some(SourceConfig { name, type_name, digest, channels: channels?, options })

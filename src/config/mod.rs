@@ -10,6 +10,7 @@ mod de_error;
 mod env;
 mod findings;
 mod overlap;
+pub mod reference;
 mod section;
 mod settings;
 mod suggest;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ptr;
 use std::sync::LazyLock;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::de::{Reading, fields_of};
@@ -122,7 +123,7 @@ impl<'a> Section<'a> {
 impl Keys for Section<'_> {
     /// After a mistake this still gives a value if it can, with defaults in place of what failed,
     /// so that the caller's own checks of the other keys run.
-    fn read<T: DeserializeOwned>(&mut self) -> Option<T> {
+    fn read<T: DeserializeOwned + JsonSchema>(&mut self) -> Option<T> {
         let mut reading = Reading::new(self.table);
         let value = loop {
             match reading.attempt() {

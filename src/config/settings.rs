@@ -2,23 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::findings::{Finding, Findings};
 use super::section::Section;
 use super::{env, toml_file};
 use crate::flow::Keys;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
-    /// The folder that holds the default data folders.
+    /// The absolute path of the folder that holds the default [data folders](configuration.md#the-data-folder).
+    /// Default: systemd's `$STATE_DIRECTORY`, or `$XDG_STATE_HOME/shipper`, or `~/.local/state/shipper`.
     pub state_root: Option<PathBuf>,
+    /// How much the agent says in its own log.
     pub log_level: LogLevel,
+    /// The form of its own log: lines of text, or one JSON object a line.
     pub log_format: LogFormat,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LogLevel {
     Error,
@@ -29,7 +33,7 @@ pub enum LogLevel {
     Debug,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LogFormat {
     #[default]

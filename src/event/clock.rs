@@ -8,7 +8,7 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, ZonedDateTime};
 use serde::Deserialize;
 
-use crate::units::Period;
+use crate::units::{Period, written_as};
 
 pub(super) const SECOND_MS: i64 = 1000;
 pub(super) const MINUTE_MS: i64 = 60 * SECOND_MS;
@@ -23,6 +23,8 @@ const DATED_MS: Range<i64> = -62_135_510_400_000..253_370_678_400_000;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Zone(pub TimeZone);
+
+written_as!(Zone, { "title": "time zone", "type": "string" });
 
 impl Default for Zone {
     fn default() -> Self {
@@ -96,6 +98,8 @@ fn fixed_offset(text: &str) -> Option<Offset> {
 pub struct Round {
     step_ms: i64,
 }
+
+written_as!(Round, |generator| { "allOf": [generator.subschema_for::<Period>()] });
 
 impl TryFrom<Period> for Round {
     type Error = String;

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::clock::{Clock, DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS};
 use super::host;
@@ -130,6 +130,14 @@ impl TryFrom<String> for Template {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+crate::units::written_as!(Template, { "title": "text with escapes", "type": "string" });
+
+impl Serialize for Template {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -1,5 +1,6 @@
 use std::fmt::Display;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 /// One component's part of an agent file, as its type reads it.
@@ -9,7 +10,10 @@ use serde::de::DeserializeOwned;
 pub trait Keys {
     /// Reads the keys that the struct `T` has as fields. Types that share options call this once
     /// for each struct. `None` means that an error has been recorded.
-    fn read<T: DeserializeOwned>(&mut self) -> Option<T>;
+    ///
+    /// The reference and the JSON Schema are made from these calls, so make them all before any `?`. A field's doc
+    /// comment is its text there; end it with `Default: ...` if the struct's `Default` cannot show the value.
+    fn read<T: DeserializeOwned + JsonSchema>(&mut self) -> Option<T>;
 
     /// Whether the file sets `key`.
     fn has(&self, key: &str) -> bool;

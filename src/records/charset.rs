@@ -3,6 +3,8 @@
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::units::written_as;
+
 /// The encoding of an input. The default carries bytes unchanged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Charset(Option<&'static Encoding>);
@@ -64,6 +66,8 @@ impl Charset {
 }
 
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
+
+written_as!(Charset, { "type": "string" });
 
 impl<'de> Deserialize<'de> for Charset {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,12 +1,13 @@
 //! The `format` key: the envelopes in which container runtimes store lines, and the parts they cut long ones into.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::lines::Framing;
 use super::record::{Flaw, Partial, Pipe, Records};
 use super::{Closing, json, time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// `2016-10-06T00:17:09.669794202Z stdout F text`, with `P` for a part that is not the last.

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::charset::Charset;
@@ -8,20 +9,31 @@ use crate::event::Zone;
 use crate::flow::Keys;
 use crate::units::{Period, Size};
 
+const MAX_RECORD_LINES: usize = 1_000_000;
+
 /// The keys that every source of text shares.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
-    /// A longer line goes out in pieces.
+    /// A longer line goes out in pieces. 64 bytes to 1 GiB, counted before any conversion.
     pub(super) max_line_bytes: Size,
+    /// Converts from this [encoding](records.md#encodings) to UTF-8. Without it, bytes pass unchanged.
     pub(super) encoding: Charset,
+    /// Unwraps a [container runtime's log](records.md#container-logs).
     pub(super) format: Option<Format>,
+    /// [Joins lines](records.md#multiline), such as those of a stack trace, into one event.
     pub(super) multiline: Option<Multiline>,
-    /// How long the input may stay at its end before a record that could still grow goes out.
+    /// How long the input may stay at its end before a record that could still grow goes out. More than 0.
     pub(super) multiline_timeout: Period,
+    /// A record with more lines goes out in pieces.
+    #[schemars(range(min = 2, max = MAX_RECORD_LINES))]
     pub(super) multiline_max_lines: usize,
+    /// A larger record goes out in pieces. 64 bytes to 64 MiB.
     pub(super) multiline_max_bytes: Size,
+    /// Takes each event's [time from its line](records.md#time-from-the-line). Without it, the time is the moment of
+    /// reading.
     pub(super) time: Option<TimeFormat>,
+    /// The zone of times that state no offset. Default: the system's.
     pub(super) time_zone: Zone,
 }
 
@@ -50,8 +62,8 @@ impl Options {
         if !(64..=64 << 20).contains(&options.multiline_max_bytes.0) {
             keys.error("multiline_max_bytes", "multiline_max_bytes must be between 64 bytes and 64MiB");
         }
-        if !(2..=1_000_000).contains(&options.multiline_max_lines) {
-            keys.error("multiline_max_lines", "multiline_max_lines must be between 2 and 1000000");
+        if !(2..=MAX_RECORD_LINES).contains(&options.multiline_max_lines) {
+            keys.error("multiline_max_lines", format!("multiline_max_lines must be between 2 and {MAX_RECORD_LINES}"));
         }
         if options.multiline_timeout.enabled().is_none() {
             keys.error("multiline_timeout", "multiline_timeout must be more than 0, such as \"500ms\"");

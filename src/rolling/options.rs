@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::codec::Compression;
@@ -10,29 +11,40 @@ const MAX_AFFIX_BYTES: usize = 64;
 const MAX_OPEN_FILES: usize = 100_000;
 
 /// The keys that the `file` and `hdfs` sinks share, but for `path`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Options {
-    /// The start of each file's name. It takes the same escapes as `path`.
+    /// The start of each file's name. It may hold `/`.
     pub file_prefix: Template,
-    /// The end of each file's name. The extension of the compression is added if it is missing.
+    /// The end of each file's name. `.gz` or `.zst` is added if the compression needs it. With `in_use_prefix` and
+    /// `in_use_suffix` it may have 64 bytes, and none of the three may hold `/` or `%`.
     pub file_suffix: String,
+    /// Before the name until the file is published. Hive and Spark skip names that start with `.` or `_`.
     pub in_use_prefix: String,
+    /// After the name until the file is published.
     pub in_use_suffix: String,
-    /// The permissions of published files. The default is 0640 for local ones.
+    /// The permissions of new files, whatever the umask. New local folders can be entered by whoever can read the
+    /// files, so they are 0750 by default; HDFS chooses those of its own. Default: `"0640"` on local disk, `"0644"` in
+    /// HDFS.
     pub file_mode: Option<Mode>,
+    /// The zone of the times in escapes. It is logged at start. Default: the system's.
     pub time_zone: Zone,
+    /// Floors the time in escapes, in whole seconds up to `"24h"`. It is counted within the minute, hour or day: `"7m"`
+    /// gives :00, :07 ... :56, :00. Default: no rounding.
     pub round: Round,
-    /// A file rolls this long after it was opened.
+    /// A file rolls this long after it was opened. 0 turns this off.
     pub roll_interval: Period,
-    /// A file rolls before its text, uncompressed, would pass this size.
+    /// A file rolls before its text, uncompressed, would pass this size. A larger event gets a file of its own. 0 turns
+    /// this off.
     pub roll_size: Size,
-    /// A file rolls when it holds this many events.
+    /// A file rolls when it holds this many events. 0 turns this off.
     pub roll_count: u64,
-    /// A file rolls after this long without an event.
+    /// A file rolls after this long without an event. 0 turns this off.
     pub idle_timeout: Period,
     /// At this many open files, the largest rolls early.
+    #[schemars(range(min = 1, max = MAX_OPEN_FILES))]
     pub max_open_files: usize,
+    /// A compressed file is a series of complete members, which `gzip -d`, `zstd -d` and Hadoop read as one.
     pub compression: Compression,
 }
 

@@ -56,7 +56,7 @@ pub use moment::Moment;
 pub use queue::{Queue, QueueReader};
 pub use reader::Reader;
 pub use scanner::Damage;
-pub use settings::{Settings, Values};
+pub use settings::{Names, Settings, Values};
 pub use store::Store;
 pub use stored_settings::Layer;
 pub use topic::Topic;

@@ -5,7 +5,7 @@ use jiff::{Timestamp, civil};
 use serde::{Deserialize, Deserializer};
 
 use crate::event::now_ms;
-use crate::units::{Period, parse_spelled};
+use crate::units::{Period, parse_spelled, written_as};
 
 /// Less than this many milliseconds is March 1973, and far more likely meant as seconds.
 const FIRST_LIKELY_MS: i64 = 100_000_000_000;
@@ -44,6 +44,8 @@ impl FromStr for Moment {
         }
     }
 }
+
+written_as!(Moment, { "title": "time", "type": ["string", "integer"] });
 
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -17,10 +17,12 @@ pub type Values = BTreeMap<String, String>;
 pub struct Names {
     pub topic: &'static str,
     pub broker: &'static [(&'static str, i64)],
+    /// What the reference says of it.
+    pub meaning: &'static str,
 }
 
 macro_rules! settings {
-    ($($field:ident: $topic:literal, $broker:expr, $default:expr, $range:expr;)*) => {
+    ($($(#[doc = $meaning:literal])+ $field:ident: $topic:literal, $broker:expr, $default:expr, $range:expr;)*) => {
         /// A limit of -1 is no limit.
         #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
@@ -51,11 +53,27 @@ macro_rules! settings {
         impl Settings {
             /// Those that Kafka has only on a broker go by that name.
             pub const NAMES: &[Names] = &[
-                Names { topic: "cleanup.policy", broker: &[("log.cleanup.policy", 1)] },
-                Names { topic: "compression.type", broker: &[("compression.type", 1), ("compression", 1)] },
-                Names { topic: "min.cleanable.dirty.ratio", broker: &[("log.cleaner.min.cleanable.ratio", 1)] },
-                Names { topic: "log.cleaner.enable", broker: &[("log.cleaner.enable", 1)] },
-                $(Names { topic: $topic, broker: &$broker },)*
+                Names {
+                    topic: "cleanup.policy",
+                    broker: &[("log.cleanup.policy", 1)],
+                    meaning: "`delete` removes old segments, `compact` keeps each key's last record. Both may be set.",
+                },
+                Names {
+                    topic: "compression.type",
+                    broker: &[("compression.type", 1), ("compression", 1)],
+                    meaning: "`none`, `gzip`, `snappy`, `lz4` or `zstd`; `producer` and `uncompressed` mean `none`.",
+                },
+                Names {
+                    topic: "min.cleanable.dirty.ratio",
+                    broker: &[("log.cleaner.min.cleanable.ratio", 1)],
+                    meaning: "A partition is compacted when this share of it has not been yet.",
+                },
+                Names {
+                    topic: "log.cleaner.enable",
+                    broker: &[("log.cleaner.enable", 1)],
+                    meaning: "Whether compaction runs.",
+                },
+                $(Names { topic: $topic, broker: &$broker, meaning: concat!($($meaning),+) },)*
             ];
 
             fn number(&mut self, name: &str) -> Option<(&mut i64, std::ops::RangeInclusive<i64>)> {
@@ -69,25 +87,40 @@ macro_rules! settings {
 }
 
 settings! {
+    /// A segment is deleted when its newest record is older than this. -1 is no limit.
     retention_ms: "retention.ms",
         [("log.retention.ms", 1), ("log.retention.minutes", MINUTE_MS), ("log.retention.hours", HOUR_MS)],
         168 * HOUR_MS, -1..=i64::MAX;
+    /// A partition's oldest segments are deleted as long as this much is left. -1 is no limit.
     retention_bytes: "retention.bytes", [("log.retention.bytes", 1)], -1, -1..=i64::MAX;
+    /// A segment rolls before it would pass this size.
     segment_bytes: "segment.bytes", [("log.segment.bytes", 1)], 1 << 30, 100..=I32_MAX;
+    /// A segment rolls when its records' times span more than this.
     segment_ms: "segment.ms", [("log.roll.ms", 1), ("log.roll.hours", HOUR_MS)], 168 * HOUR_MS, 1..=i64::MAX;
+    /// The most that is taken, at random, from a segment's `log.roll.ms`.
     segment_jitter_ms: "segment.jitter.ms", [("log.roll.jitter.ms", 1), ("log.roll.jitter.hours", HOUR_MS)],
         0, 0..=i64::MAX;
+    /// A segment rolls when one of its indexes reaches this size.
     segment_index_bytes: "segment.index.bytes", [("log.index.size.max.bytes", 1)],
         10 << 20, 24..=MAX_INDEX_BYTES as i64;
+    /// The bytes of records between two index entries.
     index_interval_bytes: "index.interval.bytes", [("log.index.interval.bytes", 1)], 4096, 0..=I32_MAX;
+    /// The largest batch. A larger record goes to the dead letters if this is set, or else gets a batch of its own.
     max_message_bytes: "max.message.bytes", [("message.max.bytes", 1)], 1_048_588, 100..=I32_MAX;
+    /// How long a deleted segment's files stay, renamed, for those who are reading them.
     file_delete_delay_ms: "file.delete.delay.ms", [("log.segment.delete.delay.ms", 1)], MINUTE_MS, 0..=i64::MAX;
+    /// How long compaction keeps a tombstone.
     delete_retention_ms: "delete.retention.ms", [("log.cleaner.delete.retention.ms", 1)], 24 * HOUR_MS, 0..=i64::MAX;
+    /// Compaction leaves younger records alone.
     min_compaction_lag_ms: "min.compaction.lag.ms", [("log.cleaner.min.compaction.lag.ms", 1)], 0, 0..=i64::MAX;
+    /// A record this old makes compaction due, whatever the ratio.
     max_compaction_lag_ms: "max.compaction.lag.ms", [("log.cleaner.max.compaction.lag.ms", 1)], i64::MAX, 1..=i64::MAX;
+    /// How often retention is applied.
     check_interval_ms: "log.retention.check.interval.ms", [("log.retention.check.interval.ms", 1)],
         5 * MINUTE_MS, 1..=i64::MAX;
+    /// The pause between looks for something to compact.
     cleaner_backoff_ms: "log.cleaner.backoff.ms", [("log.cleaner.backoff.ms", 1)], 15_000, 1..=i64::MAX;
+    /// The most memory for keys in one pass of compaction.
     dedupe_buffer_bytes: "log.cleaner.dedupe.buffer.size", [("log.cleaner.dedupe.buffer.size", 1)],
         128 << 20, 1024..=1 << 40;
 }
@@ -96,6 +129,11 @@ impl Settings {
     /// The longest span of record times in one segment.
     pub fn roll_ms(&self) -> i64 {
         if self.compacts { self.segment_ms.min(self.max_compaction_lag_ms) } else { self.segment_ms }
+    }
+
+    /// The values that the setting with this topic name may have, if it is a whole number.
+    pub fn range(name: &str) -> Option<std::ops::RangeInclusive<i64>> {
+        Self::default().number(name).map(|(_, range)| range)
     }
 
     /// Sets the setting with this topic name. A bare number counts in `unit`s.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Context as _;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::disk::{Disk, if_found};
@@ -20,9 +21,9 @@ pub struct Options {
     rolling: rolling::Options,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Own {
-    /// The folder of the files, with escapes.
+    /// The local folder of the files. Missing folders are made.
     path: Template,
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Batch, Mark, Position, StreamId};
@@ -32,19 +33,26 @@ enum Start {
     Time(Moment),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum StartAt {
     Beginning,
     End,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Own {
+    /// The folder that holds the partitions' folders: a `log` sink's `dir`, or one of a broker's `log.dirs`.
     dir: PathBuf,
+    /// The topic's name: up to 249 of the characters `A-Z a-z 0-9 . _ -`.
     topic: String,
+    /// Where to begin, if no position is saved. Set only one of `start_at`, `from_offset` and `since`. Default:
+    /// `"beginning"`.
     start_at: Option<StartAt>,
+    /// Begins at this offset in each partition. A new value here or in `since` ships again from there.
     from_offset: Option<u64>,
+    /// Begins at this time: `"2026-03-01T12:00:00Z"`, `"2026-03-01 12:00"` (local), `"2h"` (ago), or milliseconds since
+    /// 1970.
     since: Option<Moment>,
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::flow::{Context, Keys, Source, Streams};
 use crate::records;
@@ -12,17 +13,26 @@ use crate::units::{Period, Size};
 #[derive(Clone, Debug)]
 pub struct Options(pub(super) Box<Settings>);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["paths"]))]
 struct OwnKeys {
+    /// Globs of the files to follow, as a shell reads them, with `**` for any depth of folders. A name that starts with
+    /// `.` matches only if the glob's last part does too.
     paths: Vec<String>,
+    /// Globs of the places to which files are rotated, if that is not beside the log.
     rotated_paths: Vec<String>,
+    /// Where to begin in the files that are there at the very first start. Later starts resume.
     start_at: StartAt,
+    /// Ships a last line that has no line feed once its file has been still for this long. Without it, the line waits
+    /// while its file can still grow.
     flush_unterminated_after: Option<Period>,
+    /// The most bytes of deleted files to keep open until they are shipped. Beyond it files are given up, and their
+    /// unread lines lost. Default: no limit.
     max_deleted_bytes: Option<Size>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum StartAt {
     #[default]
@@ -31,19 +41,46 @@ enum StartAt {
 }
 
 /// The keys that `tail` and `spooldir` share.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct FileKeys {
+    /// Globs of files to leave out. One with no `/` applies to the file's name in any folder.
     exclude: Vec<String>,
+    /// A new file that has not been written for this long is left alone until it is.
     ignore_older: Option<Period>,
-    poll_interval: Option<Period>,
-    change_events: Option<bool>,
+    /// How often the files are looked at. 1 ms to 1 minute.
+    poll_interval: Period,
+    /// Also wakes at the kernel's change events, so that a line need not wait for the next poll.
+    change_events: bool,
+    /// Gives each event a header with its file's path.
     file_header: bool,
-    file_header_key: Option<String>,
+    /// The name of the header that `file_header` adds.
+    file_header_key: String,
+    /// Gives each event a header with its file's name.
     basename_header: bool,
-    basename_header_key: Option<String>,
+    /// The name of the header that `basename_header` adds.
+    basename_header_key: String,
+    /// Gives each event a header with its offset in its file.
     byte_offset_header: bool,
-    byte_offset_header_key: Option<String>,
+    /// The name of the header that `byte_offset_header` adds.
+    byte_offset_header_key: String,
+}
+
+impl Default for FileKeys {
+    fn default() -> Self {
+        Self {
+            exclude: Vec::new(),
+            ignore_older: None,
+            poll_interval: Period(Settings::POLL_INTERVAL),
+            change_events: true,
+            file_header: false,
+            file_header_key: "file".into(),
+            basename_header: false,
+            basename_header_key: "basename".into(),
+            byte_offset_header: false,
+            byte_offset_header_key: "byteoffset".into(),
+        }
+    }
 }
 
 impl FileKeys {
@@ -52,32 +89,27 @@ impl FileKeys {
         for glob in &self.exclude {
             exclude.add(glob).unwrap_or_else(|why| keys.error("exclude", why));
         }
-        let poll_interval = self.poll_interval.map_or(Settings::POLL_INTERVAL, |period| period.0);
+        let poll_interval = self.poll_interval.0;
         if !(Duration::from_millis(1)..=Duration::from_secs(60)).contains(&poll_interval) {
             keys.error("poll_interval", "poll_interval must be between \"1ms\" and \"1m\"");
         }
-        let mut header = |switch: &str, is_on: bool, name: Option<String>, default: &str| {
+        let mut header = |switch: &str, is_on: bool, name: String| {
             let key = format!("{switch}_key");
-            match &name {
-                Some(name) if name.is_empty() => keys.error(&key, format!("{key} must not be empty")),
-                Some(_) if !is_on => keys.warn(&key, format!("{key} has no effect without {switch} = true")),
-                _ => {}
+            if name.is_empty() {
+                keys.error(&key, format!("{key} must not be empty"));
+            } else if keys.has(&key) && !is_on {
+                keys.warn(&key, format!("{key} has no effect without {switch} = true"));
             }
-            is_on.then(|| name.unwrap_or_else(|| default.to_owned()))
+            is_on.then_some(name)
         };
         Settings {
             exclude,
             ignore_older: self.ignore_older.and_then(Period::enabled),
             poll_interval,
-            change_events: self.change_events.unwrap_or(true),
-            file_header: header("file_header", self.file_header, self.file_header_key, "file"),
-            basename_header: header("basename_header", self.basename_header, self.basename_header_key, "basename"),
-            offset_header: header(
-                "byte_offset_header",
-                self.byte_offset_header,
-                self.byte_offset_header_key,
-                "byteoffset",
-            ),
+            change_events: self.change_events,
+            file_header: header("file_header", self.file_header, self.file_header_key),
+            basename_header: header("basename_header", self.basename_header, self.basename_header_key),
+            offset_header: header("byte_offset_header", self.byte_offset_header, self.byte_offset_header_key),
             records,
             ..Settings::new(paths)
         }

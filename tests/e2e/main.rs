@@ -20,4 +20,5 @@ mod file_delivery;
 mod file_sink;
 mod hdfs;
 mod mistakes;
+mod reference;
 mod wiring;

@@ -7,12 +7,14 @@ mod traces;
 use std::sync::Arc;
 
 use regex::bytes::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use self::traces::{Go, Java, Python, Trace};
 use super::Closing;
 use super::name_or_table::{self, NameOrTable};
 use super::record::{Flaw, Partial, Record, Records};
+use crate::units::written_as;
 
 /// The value of `multiline`.
 #[derive(Clone, Debug)]
@@ -24,9 +26,10 @@ pub enum Multiline {
     Start(Arc<Regex>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
+    /// A regular expression. An event begins at each line that matches it.
     start: String,
 }
 
@@ -48,6 +51,10 @@ impl NameOrTable for Multiline {
         super::compile(&table.start).map(Self::Start)
     }
 }
+
+written_as!(Multiline, |generator| {
+    "anyOf": [{ "enum": ["java", "python", "go"] }, generator.subschema_for::<Table>()]
+});
 
 impl<'de> Deserialize<'de> for Multiline {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

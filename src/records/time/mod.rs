@@ -10,6 +10,7 @@ mod stamp;
 mod tests;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use self::calendar::Calendar;
@@ -17,6 +18,7 @@ use self::custom::Custom;
 use self::preset::{Preset, Recent, Vote};
 use super::name_or_table::{self, NameOrTable};
 use crate::event::Position;
+use crate::units::written_as;
 
 /// The value of `time`.
 #[derive(Clone, Debug)]
@@ -29,11 +31,14 @@ enum Finder {
     Custom(Box<Custom>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
+    /// The member of a JSON line that holds the time; `"a.b"` leads into an object.
     field: Option<String>,
+    /// A regular expression whose one group, or whole match, is the time.
     regex: Option<String>,
+    /// The form of the time, in the notation of strptime. By itself it reads the start of the line.
     format: Option<String>,
 }
 
@@ -58,6 +63,10 @@ impl NameOrTable for TimeFormat {
         Ok(Self(Finder::Custom(Box::new(Custom::new(table.field, table.regex, table.format)?))))
     }
 }
+
+written_as!(TimeFormat, |generator| {
+    "anyOf": [{ "enum": ["auto", "nginx", "log4j", "iso8601", "syslog"] }, generator.subschema_for::<Table>()]
+});
 
 impl<'de> Deserialize<'de> for TimeFormat {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

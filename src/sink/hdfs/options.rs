@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::event::Template;
 use crate::flow::Keys;
@@ -26,25 +27,29 @@ pub struct Options {
 }
 
 /// When a file's bytes go to HDFS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Upload {
-    /// Every few seconds, by appending.
+    /// Appends every 2 s, so a line can be read within 5 s.
     Continuous,
-    /// Once, when it has rolled.
+    /// Sends each file once, when it rolls, which spares the NameNode of a large fleet.
     OnRoll,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Target {
-    /// The cluster and the folder of the files, with escapes.
+    /// `webhdfs://host:port/folder`, or `swebhdfs://` for TLS. The port is 9870, or 9871 with TLS, unless given; Hadoop
+    /// 2 uses 50070 and 50470.
+    #[schemars(with = "Template")]
     path: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 struct Spool {
+    /// When a file's bytes go to HDFS.
     upload: Upload,
+    /// At this much unpublished data, the sink pauses and its source waits. At least 1 MiB; one batch may pass it.
     spool_max_bytes: Size,
 }
 
@@ -54,12 +59,18 @@ impl Default for Spool {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Client {
+    /// Whom HDFS takes the writer for. Default: `$HADOOP_USER_NAME`, else the agent's user.
     user: Option<String>,
+    /// The replicas of each new file. Default: the cluster's.
+    #[schemars(range(min = 1, max = MAX_REPLICATION))]
     replication: Option<u16>,
+    /// A file of certificates in PEM form, to trust beside the system's. They must cover the DataNodes too. `keytool
+    /// -list -rfc -keystore truststore.jks > ca.pem` makes one.
     ca_file: Option<PathBuf>,
+    /// How long a request may go without progress. At least 1 s.
     call_timeout: Period,
 }
 

@@ -1,13 +1,16 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
 
 use crate::flow::Keys;
-use crate::segment_log::{Settings, Topic, Values};
+use crate::segment_log::{Names, Settings, Topic, Values};
 use crate::units::Mode;
 
 /// Each keeps three files open.
@@ -21,19 +24,29 @@ pub struct Options {
     pub(super) settings: Values,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Own {
+    /// The folder that holds a folder for each partition, as a broker's `log.dirs` does.
     dir: PathBuf,
+    /// The topic's name: up to 249 of the characters `A-Z a-z 0-9 . _ -`.
     topic: String,
-    partitions: Option<u32>,
+    /// The number of the topic's partitions.
+    #[schemars(range(min = 1, max = MAX_PARTITIONS))]
+    #[serde(default = "one_partition")]
+    partitions: u32,
+    /// The permissions of new files. Default: `"0640"`.
     file_mode: Option<Mode>,
+}
+
+fn one_partition() -> u32 {
+    1
 }
 
 impl Options {
     pub fn read(keys: &mut impl Keys) -> Option<Self> {
         let (own, given) = (keys.read::<Own>(), keys.read::<BrokerKeys>());
         let (own, settings) = (own?, given?.into_values(keys));
-        let partitions = own.partitions.unwrap_or(1);
+        let partitions = own.partitions;
         if !(1..=MAX_PARTITIONS).contains(&partitions) {
             keys.error("partitions", format!("partitions must be between 1 and {MAX_PARTITIONS}"));
         }
@@ -97,6 +110,47 @@ impl<'de> Deserialize<'de> for BrokerKeys {
 
         deserializer.deserialize_struct("BrokerKeys", &NAMES, Table)
     }
+}
+
+impl JsonSchema for BrokerKeys {
+    fn schema_name() -> Cow<'static, str> {
+        "BrokerKeys".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let keys = Settings::NAMES.iter().flat_map(|names| {
+            names.broker.iter().enumerate().map(|(rank, (key, _))| (key.to_string(), describe(names, rank)))
+        });
+        json_schema!({ "type": "object", "properties": keys.collect::<Map<_, _>>() })
+    }
+}
+
+/// The schema of one of a setting's names on a broker.
+fn describe(names: &Names, rank: usize) -> Value {
+    let text = Settings::default().get(names.topic).unwrap_or_default();
+    let default = text.parse().unwrap_or(Value::String(text));
+    let mut schema = match (Settings::range(names.topic), &default) {
+        (Some(range), _) => {
+            let title = if names.topic.ends_with(".ms") { "integer or duration" } else { "integer or size" };
+            let mut schema = json!({ "title": title, "type": ["integer", "string"], "minimum": range.start() });
+            if *range.end() < i64::MAX {
+                schema["maximum"] = json!(range.end());
+            }
+            schema
+        }
+        (None, Value::Bool(_)) => json!({ "type": "boolean" }),
+        (None, Value::Number(_)) => json!({ "type": "number", "minimum": 0, "maximum": 1 }),
+        _ if names.topic == "cleanup.policy" => json!({ "type": "array", "items": { "type": "string" } }),
+        _ => json!({ "type": "string" }),
+    };
+    if rank == 0 {
+        schema["description"] = format!("{} On a topic: `{}`.", names.meaning.trim(), names.topic).into();
+        schema["default"] = default;
+    } else {
+        let earlier = names.broker[..rank].iter().map(|(key, _)| format!("`{key}`")).collect::<Vec<_>>();
+        schema["description"] = format!("Takes the place of {}, unless that is set.", earlier.join(" or ")).into();
+    }
+    schema
 }
 
 /// Any value, as a broker's properties file would have it.

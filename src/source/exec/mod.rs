@@ -9,6 +9,7 @@ mod words;
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::command::CommandSource;
@@ -19,14 +20,31 @@ use crate::records;
 use crate::tail::{Pattern, Settings, Start, Tailer};
 use crate::units::Period;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 struct OwnKeys {
+    /// The command whose output is shipped. With no `shell`, it is split into words at blanks, and quotes and
+    /// backslashes work as in a shell. A [plain `tail -F`](exec.md#a-plain-tail--f) runs on the agent's own tailer.
     command: String,
+    /// Such as `"/bin/sh -c"`, needed for pipes, variables and redirections. `command` becomes its last argument. A
+    /// lone program gets `-c`.
     shell: Option<String>,
+    /// Starts the command again whenever it ends.
     #[serde(default)]
     restart: bool,
-    restart_throttle: Option<Period>,
-    log_stderr: Option<bool>,
+    /// The pause before a restart, at least 10 ms. Each further failure in a row doubles it, up to a minute.
+    #[serde(default = "one_second")]
+    restart_throttle: Period,
+    /// Copies the command's error stream into the agent's log.
+    #[serde(default = "yes")]
+    log_stderr: bool,
+}
+
+fn one_second() -> Period {
+    Period::seconds(1)
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Clone, Debug)]
@@ -87,11 +105,11 @@ impl Options {
                 "with no shell, `|`, `>` and `&&` are passed to the program as text; add shell = \"/bin/sh -c\"";
             keys.warn("command", advice);
         }
-        if restart_throttle.is_some() && !restart {
+        if keys.has("restart_throttle") && !restart {
             keys.warn("restart_throttle", "restart_throttle has no effect without restart = true");
         }
-        let restart = restart.then(|| restart_throttle.unwrap_or(Period::seconds(1)));
-        Some(Self { words, files, plain_tail, restart, log_stderr: log_stderr.unwrap_or(true), records: records? })
+        let restart = restart.then_some(restart_throttle);
+        Some(Self { words, files, plain_tail, restart, log_stderr, records: records? })
     }
 
     pub fn patterns(&self) -> Vec<String> {
