@@ -110,7 +110,7 @@ impl DataDir {
         let path = &std::path::absolute(path).context("the data folder's path is empty")?;
         let us = Owner::new(config, conf_file)?;
         let state = Globs::below(path);
-        if let Some(source) = config.sources.iter().find(|one| Globs::new(&one.options.patterns()).overlap(&state)) {
+        if let Some(source) = config.sources.iter().find(|one| Globs::read_by(&one.options).overlap(&state)) {
             bail!(
                 "source {:?} would read the agent's own data folder {}; narrow its pattern, or move the folder with --data-dir",
                 source.name,

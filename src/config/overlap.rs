@@ -6,22 +6,28 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::GlobBuilder;
 use regex_automata::Anchored;
+use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
 
+use crate::source::SourceOptions;
+
 /// Globs of local files, made absolute, and with the links in their fixed parts resolved.
-pub struct Globs(Vec<Glob>);
+pub struct Globs {
+    globs: Vec<Glob>,
+    /// The files that do not count.
+    excluded: Option<Automaton>,
+}
 
 struct Glob {
     /// The part before the first wildcard.
     base: PathBuf,
+    /// The same before its links were resolved.
+    written_base: PathBuf,
     rest: PathBuf,
     automaton: OnceCell<Option<Automaton>>,
 }
-
-/// The cache holds the states worked out so far, which each further comparison uses again.
-type Automaton = (DFA, RefCell<Cache>);
 
 impl Globs {
     pub fn new(patterns: &[String]) -> Self {
@@ -30,22 +36,36 @@ impl Globs {
             let parts = Path::new(pattern).components();
             Glob::new(&parts.clone().take_while(is_fixed).collect::<PathBuf>(), parts.skip_while(is_fixed).collect())
         };
-        Self(patterns.iter().map(split).collect())
+        Self { globs: patterns.iter().map(split).collect(), excluded: None }
+    }
+
+    /// The files that a source reads.
+    pub fn read_by(source: &SourceOptions) -> Self {
+        Self::new(&source.patterns()).without(&source.exclusions())
+    }
+
+    fn without(self, exclusions: &[String]) -> Self {
+        Self { excluded: if exclusions.is_empty() { None } else { Automaton::new(exclusions) }, ..self }
     }
 
     /// Everything in a folder, at any depth.
     pub fn below(folder: &Path) -> Self {
-        Self(vec![Glob::new(folder, "**".into())])
+        Self { globs: vec![Glob::new(folder, "**".into())], excluded: None }
     }
 
     /// The globs in a form that means the same from any working directory.
     pub fn absolute(&self) -> Vec<String> {
-        self.0.iter().map(Glob::pattern).collect()
+        self.globs.iter().map(Glob::pattern).collect()
     }
 
-    /// Whether some path matches both one of these and one of `other`.
+    /// Whether some path matches both one of these and one of `other`, whose own exclusions play no part.
     pub fn overlap(&self, other: &Self) -> bool {
-        self.0.iter().any(|ours| other.0.iter().any(|theirs| ours.overlaps(theirs).unwrap_or(false)))
+        let is_shared = |ours: &Glob, theirs: &Glob| {
+            // Exclusions count only where they are shown to cover all that is shared.
+            let is_covered = |excluded| ours.overlaps(theirs, Some(excluded)) == Some(false);
+            ours.overlaps(theirs, None) == Some(true) && !self.excluded.as_ref().is_some_and(is_covered)
+        };
+        self.globs.iter().any(|ours| other.globs.iter().any(|theirs| is_shared(ours, theirs)))
     }
 }
 
@@ -62,7 +82,7 @@ impl Glob {
                 resolved = resolved.canonicalize().unwrap_or(resolved);
             }
         }
-        Self { base: resolved, rest, automaton: OnceCell::new() }
+        Self { base: resolved, written_base: base.to_owned(), rest, automaton: OnceCell::new() }
     }
 
     fn pattern(&self) -> String {
@@ -72,51 +92,83 @@ impl Glob {
     }
 
     fn automaton(&self) -> Option<&Automaton> {
-        let build = || {
-            let pattern = self.pattern();
-            let glob = GlobBuilder::new(&pattern).literal_separator(true).build().ok()?;
-            let dfa = DFA::builder()
-                // A cache that is cleared would change the meaning of the states that the search holds.
-                .configure(DFA::config().minimum_cache_clear_count(Some(0)))
-                .syntax(syntax::Config::new().utf8(false))
-                .thompson(thompson::Config::new().utf8(false))
-                .build(glob.regex())
-                .ok()?;
-            let cache = RefCell::new(dfa.create_cache());
-            Some((dfa, cache))
-        };
-        self.automaton.get_or_init(build).as_ref()
+        self.automaton.get_or_init(|| Automaton::new(&[self.pattern()])).as_ref()
     }
 
-    /// Walks both automata in step, in search of a path that both accept. `None` if a glob is
-    /// invalid, which its component reports, or too intricate to decide.
-    fn overlaps(&self, other: &Self) -> Option<bool> {
-        if (&self.base, &self.rest) == (&other.base, &other.rest) {
+    /// Whether some path matches both, and is not `excluded` under the name by which this glob finds it.
+    /// `None` if a glob is invalid, which its component reports, or too intricate to decide.
+    fn overlaps(&self, other: &Self, excluded: Option<&Automaton>) -> Option<bool> {
+        if excluded.is_none() && (&self.base, &self.rest) == (&other.base, &other.rest) {
             return Some(true);
         }
         if !self.base.starts_with(&other.base) && !other.base.starts_with(&self.base) {
             return Some(false);
         }
-        let ((a, a_cache), (b, b_cache)) = (self.automaton()?, other.automaton()?);
-        let (a_cache, b_cache) = (&mut *a_cache.borrow_mut(), &mut *b_cache.borrow_mut());
-        let anchored = start::Config::new().anchored(Anchored::Yes);
-        let mut pending = vec![(a.start_state(a_cache, &anchored).ok()?, b.start_state(b_cache, &anchored).ok()?)];
-        let mut seen = HashSet::new();
-        // Bytes that neither automaton tells apart need only one try.
+        let (ours, theirs) = (self.automaton()?, other.automaton()?);
+        // An exclusion sees the path as it is written, not where its links lead.
+        let mut start = vec![ours.after(&self.base)?, theirs.after(&self.base)?];
+        if let Some(excluded) = excluded {
+            start.push(excluded.after(&self.written_base)?);
+        }
+        let automata: Vec<_> = [ours, theirs].into_iter().chain(excluded).collect();
+        // Bytes that no automaton tells apart need only one try.
         let mut bytes: Vec<u8> = (1..=u8::MAX).collect();
-        bytes.dedup_by_key(|byte| (a.byte_classes().get(*byte), b.byte_classes().get(*byte)));
-        while let Some((in_a, in_b)) = pending.pop() {
-            if a.next_eoi_state(a_cache, in_a).ok()?.is_match() && b.next_eoi_state(b_cache, in_b).ok()?.is_match() {
+        bytes.dedup_by_key(|byte| automata.iter().map(|one| one.dfa.byte_classes().get(*byte)).collect::<Vec<_>>());
+
+        let (mut pending, mut seen) = (vec![start], HashSet::new());
+        while let Some(states) = pending.pop() {
+            let places = || automata.iter().zip(states.iter().copied());
+            let verdicts: Vec<_> = places().map(|(one, state)| one.accepts(state)).collect::<Option<_>>()?;
+            if let [true, true] | [true, true, false] = verdicts[..] {
                 return Some(true);
             }
             for &byte in &bytes {
-                let next = (a.next_state(a_cache, in_a, byte).ok()?, b.next_state(b_cache, in_b, byte).ok()?);
-                if !next.0.is_dead() && !next.1.is_dead() && seen.insert(next) {
+                let next: Vec<_> = places().map(|(one, state)| one.step(state, byte)).collect::<Option<_>>()?;
+                if !next[0].is_dead() && !next[1].is_dead() && seen.insert(next.clone()) {
                     pending.push(next);
                 }
             }
         }
         Some(false)
+    }
+}
+
+/// Accepts the paths that match any of some globs. Its methods give `None` once it has grown too large.
+struct Automaton {
+    dfa: DFA,
+    /// The states worked out so far, which each further comparison uses again.
+    cache: RefCell<Cache>,
+}
+
+impl Automaton {
+    fn new(patterns: &[String]) -> Option<Self> {
+        let regex = |pattern: &String| {
+            let glob = GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build().ok()?;
+            Some(glob.regex().to_owned())
+        };
+        let dfa = DFA::builder()
+            // A cache that is cleared would change the meaning of the states that the search holds.
+            .configure(DFA::config().minimum_cache_clear_count(Some(0)))
+            .syntax(syntax::Config::new().utf8(false).dot_matches_new_line(true))
+            .thompson(thompson::Config::new().utf8(false))
+            .build_many(&patterns.iter().map(regex).collect::<Option<Vec<_>>>()?)
+            .ok()?;
+        Some(Self { cache: RefCell::new(dfa.create_cache()), dfa })
+    }
+
+    /// The state after `folder`, before the slash that follows it.
+    fn after(&self, folder: &Path) -> Option<LazyStateID> {
+        let anchored = start::Config::new().anchored(Anchored::Yes);
+        let start = self.dfa.start_state(&mut self.cache.borrow_mut(), &anchored).ok()?;
+        folder.to_string_lossy().trim_end_matches('/').bytes().try_fold(start, |state, byte| self.step(state, byte))
+    }
+
+    fn step(&self, state: LazyStateID, byte: u8) -> Option<LazyStateID> {
+        self.dfa.next_state(&mut self.cache.borrow_mut(), state, byte).ok()
+    }
+
+    fn accepts(&self, state: LazyStateID) -> Option<bool> {
+        Some(self.dfa.next_eoi_state(&mut self.cache.borrow_mut(), state).ok()?.is_match())
     }
 }
 
@@ -142,6 +194,22 @@ mod tests {
         ] {
             let (a_globs, b_globs) = (Globs::new(&[a.into()]), Globs::new(&[b.into()]));
             assert_eq!((a_globs.overlap(&b_globs), b_globs.overlap(&a_globs)), (expected, expected), "{a} and {b}");
+        }
+    }
+
+    #[test]
+    fn exclusions_count_if_together_they_cover_all_that_is_shared() {
+        for (exclusions, expected) in [
+            (&["/x/out/**"][..], false),
+            (&["/**/*.gz", "/x/out/*/*.tmp"], false),
+            (&["/**/*.gz"], true),
+            (&["/x/out/*"], true),
+            (&["/y/**"], true),
+            (&["/x/out/["], true),
+        ] {
+            let exclusions: Vec<_> = exclusions.iter().map(|glob| glob.to_string()).collect();
+            let input = Globs::new(&["/x/**/*".into()]).without(&exclusions);
+            assert_eq!(input.overlap(&Globs::new(&["/x/out/*/*.{gz,tmp}".into()])), expected, "{exclusions:?}");
         }
     }
 }

@@ -120,7 +120,7 @@ pub fn check_loops(
     let state = data_dir.map(Globs::below).zip(agent.node.get("data_dir"));
     for source in sources {
         let Some(options) = &source.options else { continue };
-        let (name, input) = (&source.entry.key, Globs::new(&options.patterns()));
+        let (name, input) = (&source.entry.key, Globs::read_by(options));
         let mut report = |span: &Span, message: String, help: &str| {
             let reader = source.span_of(&["paths", "command", "spool_dir", "dir"]);
             let finding = Finding::error(span, message).help(help.to_owned());

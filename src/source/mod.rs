@@ -36,6 +36,14 @@ impl SourceOptions {
         }
     }
 
+    /// The globs of the files that the source leaves out although its patterns match them.
+    pub fn exclusions(&self) -> Vec<String> {
+        match self {
+            Self::Exec(_) | Self::Log(_) => Vec::new(),
+            Self::Tail(options) => options.exclusions(),
+        }
+    }
+
     /// Loads the source's state. It reads nothing until it runs.
     pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
         match self {

@@ -154,6 +154,10 @@ impl Options {
         self.0.paths.iter().map(Pattern::text).collect()
     }
 
+    pub fn exclusions(&self) -> Vec<String> {
+        self.0.exclude.texts()
+    }
+
     pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
         Ok(Box::new(Tailer::open(Settings::clone(&self.0), context, streams)?))
     }

@@ -89,12 +89,15 @@ impl Pattern {
     }
 
     pub(super) fn matches(&self, path: &Path) -> bool {
+        let skips_hidden = matches!(self.matcher, Matcher::Glob { matches_hidden: false, .. });
+        !(skips_hidden && path.file_name().is_some_and(is_hidden)) && self.covers(path)
+    }
+
+    /// Whether the glob matches `path`, be the file hidden or not.
+    fn covers(&self, path: &Path) -> bool {
         match &self.matcher {
             Matcher::Literal(literal) => literal == path,
-            Matcher::Glob { whole, matches_hidden, .. } => {
-                (*matches_hidden || !path.file_name().is_some_and(is_hidden))
-                    && path.strip_prefix(&self.root).is_ok_and(|rest| whole.is_match(rest))
-            }
+            Matcher::Glob { whole, .. } => path.strip_prefix(&self.root).is_ok_and(|rest| whole.is_match(rest)),
         }
     }
 
@@ -111,7 +114,7 @@ impl Pattern {
     }
 }
 
-/// Files to leave out. A glob with no `/` applies to the file's name in any folder.
+/// Files to leave out, hidden ones too. A glob with no `/` applies to the file's name in any folder.
 #[derive(Clone, Debug, Default)]
 pub struct Exclusions {
     names: Vec<GlobMatcher>,
@@ -132,7 +135,13 @@ impl Exclusions {
 
     pub(super) fn matches(&self, path: &Path) -> bool {
         self.names.iter().any(|glob| path.file_name().is_some_and(|name| glob.is_match(name)))
-            || self.paths.iter().any(|pattern| pattern.matches(path))
+            || self.paths.iter().any(|pattern| pattern.covers(path))
+    }
+
+    /// As absolute globs.
+    pub fn texts(&self) -> Vec<String> {
+        let names = self.names.iter().map(|name| format!("/**/{}", name.glob()));
+        names.chain(self.paths.iter().map(Pattern::text)).collect()
     }
 }
 

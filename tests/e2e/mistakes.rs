@@ -198,6 +198,39 @@ fn a_sink_that_feeds_its_own_source_is_refused() {
 }
 
 #[test]
+fn output_that_the_source_excludes_is_no_loop() {
+    let with = |paths: &str, exclude: &str| {
+        let source = format!("type = 'tail'\npaths = [{paths}]\nexclude = [{exclude}]");
+        let scratch = Scratch::with_pipeline(&source, "type = 'file'\npath = 'logs/out/%Y'\nfile_suffix = '.out'");
+        scratch.write("logs/app.log", "one\n");
+        std::os::unix::fs::symlink("logs", scratch.path("link")).unwrap();
+        scratch
+    };
+    for (paths, exclude) in [
+        ("'logs/**/*'", "'logs/out/**'"),
+        ("'logs/**/*', 'logs/**/.*'", "'**/out/**'"),
+        ("'link/**/*'", "'link/out/**'"),
+        ("'logs/**/*'", "'*.out', '*.tmp'"),
+    ] {
+        let scratch = with(paths, exclude);
+        scratch.once();
+        scratch.write("logs/out/2020/.left-over.tmp", "hidden\n");
+        scratch.once();
+        assert_eq!(scratch.published("logs/out"), b"one\n", "{paths} less {exclude}");
+    }
+    for (paths, exclude) in [
+        ("'logs/**/*'", "'logs/out/*'"),
+        ("'logs/**/*'", "'logs/out/2020/**'"),
+        ("'logs/**/*'", "'*.tmp'"),
+        ("'link/**/*'", "'logs/out/**'"),
+    ] {
+        with(paths, exclude).run(&AGENT).expect_code(2).expect_log("would read its output again");
+    }
+    let scratch = Scratch::with_pipeline("type = 'tail'\npaths = ['**/*.log']\nexclude = ['state/**', 'out/**']", SINK);
+    scratch.once();
+}
+
+#[test]
 fn a_source_that_reads_the_data_folder_is_refused() {
     let outcome = check(format!("{}[a1]\ndata_dir = 'logs/state'", valid().replace("*.log", "**/*.log")));
     outcome.expect_code(2).expect_log("would read the agent's own data folder");
