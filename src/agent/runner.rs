@@ -77,6 +77,7 @@ impl Runner {
             .without_max_times();
         let mut backoff = delays.build();
         loop {
+            self.context.meter.heartbeat().beat();
             match self.step(Duration::MAX) {
                 Ok(Some(ending)) => return ending,
                 Ok(None) if self.is_failing => {}
@@ -84,6 +85,7 @@ impl Runner {
                 Err(error) if self.context.stop.is_overdue() => return Ending::Unfinished(Some(format!("{error:#}"))),
                 Err(error) => {
                     self.context.meter.fail(WRITING, format!("{error:#}"));
+                    self.context.meter.heartbeat().rest();
                     self.context.stop.sleep_unless_overdue(backoff.next().unwrap_or_default());
                 }
             }
@@ -134,7 +136,9 @@ impl Runner {
 
     fn take(&mut self, wait: Duration) -> anyhow::Result<Take> {
         match self.channel.take(Duration::ZERO) {
-            Take::Idle => self.sink.flush().map(|()| self.channel.take(wait)),
+            Take::Idle => {
+                self.sink.flush().map(|()| self.context.meter.heartbeat().rest_during(|| self.channel.take(wait)))
+            }
             taken => Ok(taken),
         }
     }

@@ -47,7 +47,9 @@ impl Supervisor {
                 replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
             }
             if next_housekeeping <= Instant::now() {
+                self.handle.meter().heartbeat().beat();
                 self.keep_house(&mut progress);
+                self.handle.meter().heartbeat().rest();
                 next_housekeeping = Instant::now() + HOUSEKEEPING_INTERVAL;
             }
             if self.pipeline.has_failed() {

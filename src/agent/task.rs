@@ -37,9 +37,10 @@ impl<T: Send + 'static> Task<T> {
         }
         let (sender, receiver) = mpsc::channel();
         let State::Opened(work) = std::mem::replace(&mut self.state, State::Running(receiver)) else { return };
-        let handle = handle.clone();
+        let (handle, meter) = (handle.clone(), self.context.meter.clone());
         let spawned = std::thread::Builder::new().name(self.context.meter.to_string()).spawn(move || {
             let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("its thread panicked")));
+            meter.heartbeat().rest();
             // Nobody listens only once the supervisor has given up on this thread.
             let _ = sender.send(outcome);
             handle.wake();

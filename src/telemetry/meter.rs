@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::delays::Delays;
 use super::gauge::Gauges;
+use super::heartbeat::Heartbeat;
 use super::{DelayBuckets, Gauge, RecentDelays, Tap};
 
 /// Each kind of warning may appear this often in a window; the rest are only counted.
@@ -47,6 +48,7 @@ struct Shared {
     steps: AtomicU64,
     gauges: Gauges,
     tap: Tap,
+    heartbeat: Heartbeat,
     rare: Mutex<Rare>,
 }
 
@@ -140,6 +142,10 @@ impl Meter {
         let mut rare = self.0.rare.lock();
         rare.faults.clear();
         rare.unmatched.clear();
+    }
+
+    pub fn heartbeat(&self) -> &Heartbeat {
+        &self.0.heartbeat
     }
 
     pub fn tap(&self) -> &Tap {

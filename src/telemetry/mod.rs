@@ -2,12 +2,17 @@
 
 mod delays;
 mod gauge;
+mod heartbeat;
 mod meter;
 mod printable;
 mod tap;
 
 pub use delays::{DelayBuckets, RecentDelays};
 pub use gauge::Gauge;
+pub use heartbeat::Heartbeat;
 pub use meter::{Fault, Incident, Meter, Reading};
 pub use printable::printable;
 pub use tap::{Sample, Tap};
+
+/// The `target` of a log line that is never only counted, because it is the one record of a deletion.
+pub const EVERY_TIME: &str = "shipper::every_time";

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::event::now_ms;
 use crate::segment_log::{Cleaner, Lock, PartitionDir, Right, Scope, Settings, Store, Topic, retention, roll_request};
+use crate::telemetry::EVERY_TIME;
 
 const CLEANING: &str = "cleaning";
 /// How soon files that another process has retired are noticed, and a failed round is tried again.
@@ -91,7 +92,7 @@ pub fn round(
     let cleaner = Cleaner { store, scope: Scope::Due, now_ms: now_ms(), is_dry_run: false, is_cancelled };
     cleaner.clean_topic(&topic.partitions(&store.disk)?, roll, &mut |action| {
         store.meter.step();
-        tracing::info!("{}: {} {action}", store.meter, action.verbs().1);
+        tracing::info!(target: EVERY_TIME, "{}: {} {action}", store.meter, action.verbs().1);
     })
 }
 
