@@ -7,6 +7,7 @@
 mod appender;
 mod journal;
 mod real;
+mod sandbox;
 mod space;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub use appender::{Appender, Staging};
 pub use journal::{Journal, Recovery, State};
 pub use real::RealDisk;
+pub use sandbox::unit_advice;
 pub use space::{Space, SpaceGuard};
 
 /// Permissions of the agent's own state.

@@ -12,7 +12,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use rustix::fs::{Advice, CWD, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Disk, File, Space, if_found};
+use super::{Disk, File, Space, if_found, unit_advice};
 
 /// The operating system's file systems.
 #[derive(Debug)]
@@ -28,7 +28,10 @@ struct RealFile {
 fn explain<T>(result: Result<T, impl Into<io::Error>>, action: &str, path: &Path) -> io::Result<T> {
     result.map_err(|error| {
         let error = error.into();
-        io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+        io::Error::new(
+            error.kind(),
+            format!("cannot {action} {}: {error}{}", path.display(), unit_advice(&error, path)),
+        )
     })
 }
 

@@ -13,6 +13,7 @@ use super::Settings;
 use super::events::Watcher;
 use super::identity::{FileId, Stamp, Status};
 use super::record::Name;
+use crate::disk::unit_advice;
 use crate::telemetry::{Incident, Meter};
 
 const UNLISTABLE: Incident = Incident::warning("folders_unreadable");
@@ -217,7 +218,7 @@ impl Folders {
             }
             // The old listing stands: a failed look is not a deletion.
             Err(error) => {
-                let why = error.to_string();
+                let why = format!("{error}{}", unit_advice(&error, path));
                 if folder.trouble.as_ref() != Some(&why) {
                     self.meter.report(UNLISTABLE, 1, format_args!("cannot list {}: {why}", Name::from(path)));
                 }

@@ -15,7 +15,7 @@ use super::rotation::{self, Kinship};
 use super::table::Table;
 use super::writers::Writers;
 use super::{Settings, Start};
-use crate::disk::parent_of;
+use crate::disk::{parent_of, unit_advice};
 use crate::flow::{Context, Once, Outlet, Source, Stop, Streams};
 use crate::records::Decoding;
 use crate::telemetry::{Incident, Meter};
@@ -322,7 +322,7 @@ impl Tailer {
     }
 
     pub(super) fn report_trouble(&mut self, path: Name, error: &io::Error) {
-        let why = error.to_string();
+        let why = format!("{error}{}", unit_advice(error, &path));
         if self.agenda.troubles.get(&path) != Some(&why) {
             self.meter.report(UNREADABLE, 1, format_args!("cannot read {path}: {why}"));
             self.agenda.troubles.insert(path, why);
@@ -356,6 +356,7 @@ impl Source for Tailer {
         let inbox = self.inbox.clone();
         stop.on_request(move || inbox.wake());
         while !stop.is_requested() {
+            self.meter.heartbeat().beat();
             let now = Instant::now();
             if self.once.is_none() && now >= self.next_poll {
                 self.next_poll = now + self.settings.poll_interval;
@@ -384,7 +385,7 @@ impl Source for Tailer {
             if !has_room || !self.ready.is_empty() {
                 wait = Duration::ZERO;
             }
-            if let Some(news) = self.inbox.take(wait) {
+            if let Some(news) = self.meter.heartbeat().rest_during(|| self.inbox.take(wait)) {
                 self.take_news(news);
             }
         }
