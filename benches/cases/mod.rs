@@ -3,6 +3,7 @@
 mod file;
 mod hdfs;
 mod quiet;
+mod service;
 mod tailing;
 
 use crate::bench::Bench;
@@ -15,5 +16,5 @@ pub struct Case {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Case> {
-    [file::CASES, hdfs::CASES, quiet::CASES, tailing::CASES].into_iter().flatten()
+    [file::CASES, hdfs::CASES, quiet::CASES, service::CASES, tailing::CASES].into_iter().flatten()
 }

@@ -12,7 +12,7 @@ use crate::config::{AgentConfig, Choice, Findings};
 use crate::flow::Once;
 use crate::service::daemon::{self, Launch, Launcher};
 use crate::service::log::{self, AgentLog, Target};
-use crate::service::{PidFile, Signals};
+use crate::service::{PidFile, Signals, is_under_systemd, notify_systemd};
 
 /// Run an agent until SIGTERM or SIGINT
 #[derive(clap::Args)]
@@ -76,13 +76,21 @@ pub fn run(args: Args) -> Outcome {
     signals.serve(handle.clone())?;
     if let Some(launcher) = launcher {
         launcher.release_when_running(&handle, opened.greeting);
+    } else if is_under_systemd() {
+        notify_systemd(&handle);
+        // The journal is where an operator looks first, but the agent runs without it.
+        let _ = output::print(format_args!("{}\n", opened.greeting));
     }
     let report = opened.agent.run(|| reload(&args));
     drop(log);
     if args.once {
         output::print(format_args!("{report}\n"))?;
     }
-    Ok(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    match &args.log_file {
+        _ if report.succeeded() => Ok(ExitCode::SUCCESS),
+        Some(path) => Err(Failure::Failed(anyhow!("the agent has failed or lost something; see {}", path.display()))),
+        None => Ok(ExitCode::FAILURE),
+    }
 }
 
 fn launch() -> Outcome {

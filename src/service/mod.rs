@@ -4,6 +4,9 @@ pub mod daemon;
 pub mod log;
 mod pid_file;
 mod signals;
+mod systemd;
+mod watchdog;
 
 pub use pid_file::PidFile;
 pub use signals::Signals;
+pub use systemd::{is_under_systemd, notify_systemd};

@@ -10,6 +10,7 @@ mod packages;
 mod records;
 #[path = "../support/mod.rs"]
 mod support;
+mod systemd;
 
 mod agent_file;
 mod command_line;

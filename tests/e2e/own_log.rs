@@ -35,6 +35,22 @@ fn expect_news_in(scratch: &Scratch, log: &str) {
     wait_until("the log has grown", || text_of(scratch, log)[before..].contains("published"));
 }
 
+/// Both ends of a new named pipe, `pipe`, without blocking.
+fn open_pipe(scratch: &Scratch) -> File {
+    rustix::fs::mkfifoat(CWD, scratch.path("pipe"), Mode::RWXU).unwrap();
+    let mut options = File::options();
+    options.read(true).write(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(scratch.path("pipe")).unwrap()
+}
+
+#[track_caller]
+fn read_until(pipe: &mut File, is_complete: impl Fn(&str) -> bool) {
+    let mut log = Vec::new();
+    wait_until("the log has caught up", || {
+        pipe.read_to_end(&mut log).unwrap_err();
+        is_complete(&String::from_utf8_lossy(&log))
+    });
+}
+
 #[test]
 fn a_log_file_gets_every_line_and_standard_error_none() {
     let scratch = tailing();
@@ -139,22 +155,34 @@ fn a_flood_of_routine_lines_is_summed_up() {
 #[test]
 fn a_blocked_log_holds_up_neither_shipping_nor_the_stop() {
     let scratch = chatty();
-    rustix::fs::mkfifoat(CWD, scratch.path("pipe"), Mode::RWXU).unwrap();
-    let mut options = File::options();
-    options.read(true).write(true).custom_flags(OFlags::NONBLOCK.bits() as i32);
-    let mut pipe = options.open(scratch.path("pipe")).unwrap();
+    let mut pipe = open_pipe(&scratch);
     let clog = |pipe: &mut File| while pipe.write(b"\n").is_ok() {};
     clog(&mut pipe);
     let agent = start(&scratch, "pipe", &[]);
 
-    let mut log = Vec::new();
-    wait_until("the log has caught up", || {
-        pipe.read_to_end(&mut log).unwrap_err();
-        String::from_utf8_lossy(&log).matches("published").count() == 10
-    });
+    read_until(&mut pipe, |log| log.matches("published").count() == 10);
     clog(&mut pipe);
     expect_shipping(&scratch);
     agent.stop().expect_code(0);
+}
+
+#[test]
+fn lines_that_overflow_a_blocked_log_are_counted() {
+    let scratch = chatty();
+    let _disks = ["out", "state"].map(|name| SmallDisk::mount(&scratch, name, 64));
+    scratch.append("agent.toml", format!("file_prefix = '{}'\n", "x".repeat(150)));
+    scratch.write("conf/shipper.toml", "log_level = 'debug'");
+    scratch.write("app.log", lines::numbered(0..3000));
+    let mut pipe = open_pipe(&scratch);
+    let _agent = start(&scratch, "pipe", &["--conf", "conf"]);
+    read_until(&mut pipe, |log| log.contains("lines are missing here"));
+}
+
+#[test]
+fn a_failed_run_points_from_standard_error_to_the_log_file() {
+    let scratch = Scratch::with_pipeline("type = 'exec'\ncommand = 'false'", "type = 'file'\npath = 'out'");
+    scratch.run(&agent_with(&["--once", "--log-file", "a1.log"])).expect_code(1).expect_log("see a1.log");
+    assert!(text_of(&scratch, "a1.log").contains("ERROR source r1: the command has failed"));
 }
 
 #[test]

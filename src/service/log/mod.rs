@@ -20,6 +20,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use crate::config::{LogLevel, Settings};
+use crate::telemetry::EVERY_TIME;
 use line::{Line, Style};
 use queue::Queue;
 pub use target::{Target, location};
@@ -126,8 +127,8 @@ impl<S: Subscriber> Layer<S> for &'static Log {
             let _ = io::stderr().write_all(self.style.read().render(&line).as_bytes());
             return;
         };
-        let is_exempt = line.level == Level::ERROR || *self.level.read() == LogLevel::Debug;
-        if is_exempt {
+        let is_exempt = line.level == Level::ERROR || event.metadata().target() == EVERY_TIME;
+        if is_exempt || *self.level.read() == LogLevel::Debug {
             return queue.push(line);
         }
         let admitted = self.throttle.lock().admit(event.metadata().callsite(), line, Instant::now());

@@ -1,0 +1,101 @@
+//! Tells systemd how the agent is doing: its phase, a status line, and the watchdog's sign of life.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sd_notify::NotifyState;
+
+use super::watchdog::Watchdog;
+use crate::agent::{Handle, Kind, Phase};
+use crate::telemetry::{Incident, Meter, printable};
+use crate::units::Size;
+
+const STATUS_INTERVAL: Duration = Duration::from_secs(5);
+/// systemd ignores a message of over 4096 bytes, and with it the sign of life.
+const MAX_STATUS_BYTES: usize = 1000;
+/// Asked for again and again during a stop, which `stop_timeout` alone is to limit.
+const STOP_EXTENSION: Duration = Duration::from_secs(30);
+
+const UNHEARD: Incident = Incident::warning("notifications_failed");
+
+struct Notifier {
+    agent: Handle,
+    watchdog: Option<Watchdog>,
+    /// `None` until the agent runs.
+    phase: Option<Phase>,
+}
+
+/// Whether systemd has started this process with `Type=notify`.
+pub fn is_under_systemd() -> bool {
+    std::env::var_os("NOTIFY_SOCKET").is_some()
+}
+
+pub fn notify_systemd(agent: &Handle) {
+    let timeout = sd_notify::watchdog_enabled().filter(|timeout| !timeout.is_zero());
+    let interval = timeout.map_or(STATUS_INTERVAL, |timeout| (timeout / 4).min(STATUS_INTERVAL));
+    let watchdog = timeout.map(|timeout| Watchdog::new(timeout / 2));
+    let notifier = Arc::new(Mutex::new(Notifier { agent: agent.clone(), watchdog, phase: None }));
+    agent.subscribe({
+        let notifier = notifier.clone();
+        move |phase| notifier.lock().enter(phase)
+    });
+    // On the network thread, so that the signs of life end too if that one is stuck.
+    agent.runtime().spawn(async move {
+        loop {
+            tokio::time::sleep(interval).await;
+            notifier.lock().report(Vec::new());
+        }
+    });
+}
+
+impl Notifier {
+    fn enter(&mut self, phase: &Phase) {
+        self.phase = Some(phase.clone());
+        self.report(match phase {
+            Phase::Running | Phase::Reloaded(_) => vec![NotifyState::Ready],
+            Phase::Reloading => [NotifyState::Reloading].into_iter().chain(NotifyState::monotonic_usec_now()).collect(),
+            Phase::Stopping => vec![NotifyState::Stopping],
+        });
+    }
+
+    fn report(&mut self, mut news: Vec<NotifyState>) {
+        let Some(phase) = &self.phase else { return };
+        let components = self.agent.components().into_iter().map(|component| component.meter);
+        let meters: Vec<_> = components.chain([self.agent.meter().clone()]).collect();
+        // A sink that is closing may rightly wait for its destination, up to `stop_timeout`.
+        let is_closing = matches!(phase, Phase::Reloading | Phase::Stopping);
+        if self.watchdog.as_mut().is_some_and(|watchdog| is_closing || watchdog.are_alive(&meters)) {
+            news.push(NotifyState::Watchdog);
+        }
+        let status = match phase {
+            Phase::Running | Phase::Reloaded(Ok(_)) => self.health(&meters),
+            Phase::Reloaded(Err(cause)) => format!("{}; the last reload was refused: {cause}", self.health(&meters)),
+            Phase::Reloading => "Reloading".into(),
+            Phase::Stopping => {
+                news.push(NotifyState::ExtendTimeoutUsec(STOP_EXTENSION.as_micros() as u32));
+                "Stopping".into()
+            }
+        };
+        let status = printable(&status);
+        let status = NotifyState::Status(&status[..status.floor_char_boundary(MAX_STATUS_BYTES)]);
+        if let Err(error) = sd_notify::notify(&[&news[..], &[status]].concat()) {
+            self.agent.meter().report(UNHEARD, 1, format_args!("cannot reach systemd at $NOTIFY_SOCKET: {error}"));
+        }
+    }
+
+    fn health(&self, meters: &[Meter]) -> String {
+        let readings: Vec<_> = meters.iter().map(|meter| (meter, meter.read())).collect();
+        let faults = readings.iter().flat_map(|(meter, reading)| {
+            reading.faults.iter().map(move |fault| format!("{meter}: {} is held up: {fault}", fault.subject))
+        });
+        let unmatched = readings.iter().flat_map(|(meter, reading)| {
+            reading.unmatched.iter().map(move |pattern| format!("{meter}: no file matches {pattern}"))
+        });
+        let sinks = self.agent.components().into_iter().filter(|component| component.kind == Kind::Sink);
+        let sinks = sinks.map(|sink| sink.meter.read());
+        let (events, bytes) = sinks.fold((0, 0), |(events, bytes), sink| (events + sink.events, bytes + sink.bytes));
+        let delivered = format!("{events} lines ({}) delivered", Size(bytes));
+        faults.chain([delivered]).chain(unmatched).collect::<Vec<_>>().join("; ")
+    }
+}
