@@ -72,6 +72,7 @@ impl Pipeline {
             }
         }
         leftovers::report_undelivered(config, &self.ledger, &*self.disk, &self.data_dir, self.handle.meter())?;
+        self.ledger.close_left_files();
         self.publish(config);
         Ok(())
     }

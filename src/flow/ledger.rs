@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +22,8 @@ pub(super) struct Shared {
     /// Never held during a disk call, so that a stage does not wait for the ledger's sync.
     pub progress: Mutex<Progress>,
     pub was_lost: bool,
+    /// The descriptors that sources have left to their successors during a reload.
+    pub open_files: Mutex<BTreeMap<StreamId, Arc<File>>>,
 }
 
 /// What the ledger keeps of one stream.
@@ -103,7 +106,7 @@ impl Ledger {
         let (journal, recovery) = Journal::open(disk, &path)?;
         recovery.report(&path, meter);
         let was_lost = recovery == Recovery::Lost;
-        Ok(Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default(), was_lost })))
+        Ok(Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default(), was_lost, open_files: Mutex::default() })))
     }
 
     /// The saved streams of an agent that may be running, or `None` if it has no ledger.
@@ -131,6 +134,11 @@ impl Ledger {
         let journal = self.0.journal.lock();
         let progress = self.0.progress.lock();
         journal.state().streams.values().filter(|record| !progress.feeds.contains_key(&record.owner)).cloned().collect()
+    }
+
+    /// Closes the files that no source has taken over.
+    pub fn close_left_files(&self) {
+        self.0.open_files.lock().clear();
     }
 
     /// Gives the streams and note of a component to its new name.

@@ -1,3 +1,4 @@
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
@@ -60,6 +61,16 @@ impl Streams {
         cuts.sort_by_key(|cut| cut.offset);
         cuts.dedup_by_key(|cut| cut.offset);
         cuts
+    }
+
+    /// Keeps a stream's file open for the source that a reload puts in this one's place, since the
+    /// file may have no name by which to open it again.
+    pub fn leave_file(&self, stream: StreamId, file: Arc<File>) {
+        self.ledger.0.open_files.lock().insert(stream, file);
+    }
+
+    pub fn take_left_file(&self, stream: StreamId) -> Option<Arc<File>> {
+        self.ledger.0.open_files.lock().remove(&stream)
     }
 
     /// Starts a stream at `floor`. Nothing may be emitted from it until it has been saved.

@@ -29,7 +29,7 @@ pub enum Packing {
 
 /// Clones share the descriptor.
 #[derive(Clone, Debug)]
-pub struct Content(Arc<File>);
+pub struct Content(pub Arc<File>);
 
 /// What one pass over an archive found.
 #[derive(Clone, Debug)]

@@ -73,7 +73,10 @@ impl Table {
             {
                 record.presence = if record.was_truncated() { Presence::Truncated } else { Presence::Unnamed };
             }
-            table.insert(Generation::new(stream, record, floor));
+            let key = table.insert(Generation::new(stream, record, floor));
+            if let Some(file) = table.streams.take_left_file(stream) {
+                table.hold(key, Content(file));
+            }
         }
         Ok(table)
     }
@@ -299,6 +302,9 @@ impl Table {
 
 impl Drop for Table {
     fn drop(&mut self) {
+        for generation in self.open.iter().filter_map(|key| self.generations.get(key)) {
+            generation.content.iter().for_each(|content| self.streams.leave_file(generation.stream, content.0.clone()));
+        }
         TABLES.fetch_sub(1, Relaxed);
     }
 }
