@@ -106,7 +106,12 @@ impl Ledger {
         let (journal, recovery) = Journal::open(disk, &path)?;
         recovery.report(&path, meter);
         let was_lost = recovery == Recovery::Lost;
-        Ok(Self(Arc::new(Shared { journal: Mutex::new(journal), progress: Mutex::default(), was_lost, open_files: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            journal: Mutex::new(journal),
+            progress: Mutex::default(),
+            was_lost,
+            open_files: Mutex::default(),
+        })))
     }
 
     /// The saved streams of an agent that may be running, or `None` if it has no ledger.

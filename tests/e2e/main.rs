@@ -20,6 +20,8 @@ mod file_channel;
 mod file_delivery;
 mod file_sink;
 mod hdfs;
+mod layers;
 mod mistakes;
 mod reference;
+mod reload;
 mod wiring;

@@ -39,7 +39,8 @@ fn k41_fifty_reloads_under_load_lose_and_repeat_nothing() {
             round / 2,
             to("piped")
         );
-        [pipeline(&source, &channel, &sink), second_channel, if round % 10 > 7 { sharer } else { String::new() }].concat()
+        [pipeline(&source, &channel, &sink), second_channel, if round % 10 > 7 { sharer } else { String::new() }]
+            .concat()
     };
     let scratch = Scratch::with_agent(&config(0));
     rustix::fs::mkfifoat(rustix::fs::CWD, scratch.path("pipe"), rustix::fs::Mode::RWXU).unwrap();
@@ -62,7 +63,10 @@ fn k41_fifty_reloads_under_load_lose_and_repeat_nothing() {
 
 #[test]
 fn k41_a_sink_that_is_down_hands_what_it_holds_to_its_successor() {
-    for (source, channel) in [TAIL, "type = 'exec'\ncommand = 'cat app.log'"].into_iter().flat_map(|source| [(source, MEMORY), (source, FILE)]) {
+    for (source, channel) in [TAIL, "type = 'exec'\ncommand = 'cat app.log'"]
+        .into_iter()
+        .flat_map(|source| [(source, MEMORY), (source, FILE)])
+    {
         // Far longer than a test may wait, so a reload that drains would fail it.
         let config = |sink: &str| format!("[a1]\nstop_timeout = '1h'\n{}", pipeline(source, channel, sink));
         let scratch = Scratch::with_agent(&config(&to("blocked/out")));
