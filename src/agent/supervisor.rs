@@ -10,11 +10,14 @@ use super::pipeline::Pipeline;
 use super::plan::Kept;
 use super::{Handle, Phase, Report};
 use crate::config::AgentConfig;
+use crate::event::release_free_memory;
 use crate::telemetry::Meter;
 
 /// `--once` gives up after this long without progress.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+/// For this long after their last work, components are still letting go of buffers.
+const SETTLING: Duration = Duration::from_secs(10);
 const SAVING: &str = "saving positions";
 
 pub(super) struct Supervisor {
@@ -71,6 +74,9 @@ impl Supervisor {
             Err(error) => self.handle.meter().fail(SAVING, error),
         }
         self.pipeline.buffers.trim();
+        if progress.1.elapsed() < SETTLING {
+            release_free_memory();
+        }
 
         let steps = self.meters().map(Meter::steps).sum();
         if steps != progress.0 {

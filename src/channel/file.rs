@@ -23,6 +23,8 @@ use crate::units::Size;
 
 /// How long an event waits for others to share its sync.
 const COMMIT_WITHIN: Duration = Duration::from_millis(20);
+/// Little enough that the sinks can take one commit's batches from memory while the next is written.
+const COMMIT_BYTES: u64 = 5 << 20;
 const FRONT: Capacity = Capacity { events: u64::MAX, bytes: 3 << 20 };
 /// The active segment is deleted too once it is delivered, this large, and no longer written to.
 const WORTH_A_ROLL_BYTES: u64 = 64 << 10;
@@ -94,7 +96,7 @@ impl Options {
         let intake = Intake {
             channel: channel.clone(),
             space: SpaceGuard::new(context.disk.clone(), &dir, context.min_free_bytes),
-            uncommitted_events: 0,
+            uncommitted: Vec::new(),
             uncommitted_bytes: 0,
             written_at: Instant::now(),
         };
@@ -178,7 +180,7 @@ impl Channel for FileChannel {
 struct Intake {
     channel: Arc<FileChannel>,
     space: SpaceGuard,
-    uncommitted_events: u64,
+    uncommitted: Vec<Batch>,
     uncommitted_bytes: u64,
     written_at: Instant,
 }
@@ -195,10 +197,11 @@ impl Intake {
         if is_quiet || is_over_size(&stored) {
             stored.reclaim(true)?;
         }
+        let uncommitted_events: u64 = self.uncommitted.iter().map(|batch| batch.len() as u64).sum();
         let full = |limit: String| Some(format!("it is full ({limit}), so its sources wait for its sinks"));
         Ok(if is_over_size(&stored) {
             full(format!("byte_capacity = {}", Size(capacity.bytes)))
-        } else if stored.queue.end_offset().saturating_sub(taken) + self.uncommitted_events >= capacity.events {
+        } else if stored.queue.end_offset().saturating_sub(taken) + uncommitted_events >= capacity.events {
             full(format!("capacity = {}", capacity.events))
         } else {
             self.space.shortage()?
@@ -212,7 +215,7 @@ impl Sink for Intake {
     }
 
     fn recover(&mut self) -> anyhow::Result<()> {
-        (self.uncommitted_events, self.uncommitted_bytes) = (0, 0);
+        (self.uncommitted, self.uncommitted_bytes) = (Vec::new(), 0);
         let mut stored = self.channel.stored.lock();
         // On a full disk, the roll-back may need the space of what has been delivered.
         let reclaimed = stored.reclaim(false);
@@ -221,7 +224,7 @@ impl Sink for Intake {
     }
 
     fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
-        self.uncommitted_events += batch.len() as u64;
+        self.uncommitted.extend(Some(batch).filter(|batch| !batch.is_empty()).cloned());
         self.uncommitted_bytes += batch.text_bytes() as u64;
         self.written_at = Instant::now();
         Ok(self.channel.stored.lock().queue.append(batch)?)
@@ -233,13 +236,16 @@ impl Sink for Intake {
 
     fn commit(&mut self, marks: &Marks) -> anyhow::Result<()> {
         self.channel.stored.lock().queue.commit(marks)?;
-        (self.uncommitted_events, self.uncommitted_bytes) = (0, 0);
-        self.channel.wake();
+        self.uncommitted_bytes = 0;
+        let mut back = self.channel.back.lock();
+        self.uncommitted.drain(..).for_each(|batch| back.backlog.extend(batch));
+        self.channel.has_batch.notify_all();
         Ok(())
     }
 
     fn maintain(&mut self) -> anyhow::Result<Pace> {
-        Ok(Pace { commit_within: COMMIT_WITHIN, wake_after: QUIET, paused: self.make_room()? })
+        let commit_within = if self.uncommitted_bytes < COMMIT_BYTES { COMMIT_WITHIN } else { Duration::ZERO };
+        Ok(Pace { commit_within, wake_after: QUIET, paused: self.make_room()? })
     }
 
     fn close(&mut self) -> anyhow::Result<()> {

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::disk::Disk;
 use crate::event::{Batch, Mark, Position, StreamId};
 use crate::flow::{Context, Ledger, Stage, Streams};
-use crate::segment_log::{Committed, Queue, QueueReader};
+use crate::segment_log::{Chunk, Committed, Queue, QueueReader};
 use crate::telemetry::{Incident, Meter};
 
 const UNREADABLE: Incident = Incident::loss("events_damaged_in_channel");
+const MAX_RECENT_BYTES: usize = 10 << 20;
 const READING: &str = "reading";
 /// The ledger knows a queue by its log's id, so that it keeps its place under a new channel name.
 const OWNER_PREFIX: &str = "queue ";
@@ -35,6 +36,11 @@ pub struct Stored {
 pub struct Backlog {
     reader: QueueReader,
     stream: StreamId,
+    offset: u64,
+    end: u64,
+    /// The newest committed batches with their offsets, so that sinks which keep up read nothing back.
+    recent: VecDeque<(u64, Batch)>,
+    recent_bytes: usize,
     /// Where the sink had got to before the restart. A batch must end there.
     cuts: VecDeque<u64>,
     sinks: Stage,
@@ -53,6 +59,11 @@ impl Stored {
         let mut streams = ledger.streams(&format!("{OWNER_PREFIX}{:016x}", queue.id()), std::slice::from_ref(sinks));
         let detail = Detail { dir: dir.to_owned(), log_id: queue.id() };
         let stream = match streams.load::<Detail>()?.pop() {
+            // The log has come back from a backup, and will use offsets again that the sinks are past.
+            Some((stream, _)) if is_past_the_end(&streams, stream, queue.end_offset()) => {
+                streams.retire(stream);
+                streams.add(Position::at(queue.start_offset()), &detail)?
+            }
             Some((stream, known)) if known.dir == detail.dir => stream,
             Some((stream, _)) => streams.describe(stream, &detail).map(|()| stream)?,
             None => streams.add(Position::at(queue.start_offset()), &detail)?,
@@ -72,6 +83,10 @@ impl Stored {
         let backlog = Backlog {
             reader: stored.queue.reader(floor, context.buffers.clone()),
             stream,
+            offset: floor,
+            end: stored.queue.end_offset(),
+            recent: VecDeque::new(),
+            recent_bytes: 0,
             cuts: stored.streams.cuts_after(stream, floor).iter().map(|cut| cut.offset).collect(),
             sinks: sinks.clone(),
             meter: context.meter.clone(),
@@ -111,27 +126,63 @@ impl Stored {
     }
 }
 
+fn is_past_the_end(streams: &Streams, stream: StreamId, end_offset: u64) -> bool {
+    streams.floor(stream).is_some_and(|floor| floor.offset > end_offset)
+        || !streams.cuts_after(stream, end_offset).is_empty()
+}
+
 impl Backlog {
     /// The offset of the next event to be taken.
     pub fn offset(&self) -> u64 {
-        self.reader.offset()
+        self.offset
     }
 
-    /// The next batch, with its mark, or `None` if all that is committed has been read. A failure
-    /// has been reported, and the next call tries again.
+    /// Adds a batch that has just been committed to the log.
+    pub fn extend(&mut self, batch: Batch) {
+        let offset = self.end;
+        self.end += batch.len() as u64;
+        self.recent_bytes += batch.memory_bytes();
+        self.recent.push_back((offset, batch.without_marks()));
+        while self.recent_bytes > MAX_RECENT_BYTES {
+            self.pop_recent();
+        }
+    }
+
+    fn pop_recent(&mut self) -> Option<Batch> {
+        let (_, batch) = self.recent.pop_front()?;
+        self.recent_bytes -= batch.memory_bytes();
+        Some(batch)
+    }
+
+    /// The next batch, with its mark, or `None` if all that is committed has been read. A failure has been
+    /// reported, and the next call tries again.
     pub fn next(&mut self) -> io::Result<Option<Batch>> {
-        loop {
-            while self.cuts.pop_front_if(|cut| *cut <= self.reader.offset()).is_some() {}
-            let until = self.cuts.front().copied().unwrap_or(u64::MAX);
-            let chunk = self.reader.read(until).inspect_err(|error| self.meter.fail(READING, error))?;
-            self.meter.recover(READING);
-            let Some(chunk) = chunk else { return Ok(None) };
-            let batch = chunk.batch.with_mark(Mark { stream: self.stream, position: Position::at(chunk.next_offset) });
+        while let Some(Chunk { batch, next_offset, gaps }) = self.next_chunk()? {
+            self.offset = next_offset;
+            let batch = batch.with_mark(Mark { stream: self.stream, position: Position::at(next_offset) });
             if self.sinks.admit(&batch) {
-                chunk.gaps.iter().for_each(|gap| self.meter.report(UNREADABLE, gap.records(), gap));
+                gaps.iter().for_each(|gap| self.meter.report(UNREADABLE, gap.records(), gap));
                 return Ok(Some(batch));
             }
         }
+        Ok(None)
+    }
+
+    fn next_chunk(&mut self) -> io::Result<Option<Chunk>> {
+        let first_recent = self.recent.front().map_or(self.end, |(offset, _)| *offset);
+        if first_recent == self.offset {
+            let chunk =
+                |batch: Batch| Chunk { next_offset: first_recent + batch.len() as u64, batch, gaps: Vec::new() };
+            return Ok(self.pop_recent().map(chunk));
+        }
+        if self.reader.offset() != self.offset {
+            self.reader.seek(self.offset);
+        }
+        while self.cuts.pop_front_if(|cut| *cut <= self.offset).is_some() {}
+        let until = self.cuts.front().map_or(first_recent, |cut| first_recent.min(*cut));
+        let chunk = self.reader.read(until).inspect_err(|error| self.meter.fail(READING, error))?;
+        self.meter.recover(READING);
+        Ok(chunk)
     }
 }
 

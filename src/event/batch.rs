@@ -91,6 +91,10 @@ impl Batch {
         self
     }
 
+    pub fn without_marks(self) -> Self {
+        Self { marks: Marks::default(), ..self }
+    }
+
     pub fn marks(&self) -> &Marks {
         &self.marks
     }

@@ -14,7 +14,7 @@ pub use builder::BatchBuilder;
 pub use clock::{Clock, Round, Zone};
 pub use headers::Headers;
 pub use mark::{Mark, Marks, Position, StreamId};
-pub use pool::{Buffer, BufferPool};
+pub use pool::{Buffer, BufferPool, release_free_memory};
 pub use template::{Template, as_file_name};
 
 /// The wall clock, in the unit of every event time: milliseconds since the epoch.

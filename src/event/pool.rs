@@ -78,3 +78,11 @@ impl Drop for Buffer {
         self.pool.0.lock().buffers.push(std::mem::take(&mut self.bytes));
     }
 }
+
+/// Returns freed memory to the system. After a burst, glibc would keep megabytes of it for good.
+#[allow(unsafe_code, reason = "no library wraps this call")]
+pub fn release_free_memory() {
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    #[cfg(target_env = "gnu")]
+    let _ = unsafe { libc::malloc_trim(0) };
+}

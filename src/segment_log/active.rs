@@ -1,10 +1,10 @@
 use std::io;
 use std::sync::Arc;
 
+use super::Store;
 use super::batch::Header;
 use super::index::{Indexer, Tip};
 use super::segment::{LOG, Segment};
-use super::{Role, Store};
 use crate::disk::{Appender, File, Staging};
 
 /// The segment that a partition's batches are appended to.
@@ -28,8 +28,7 @@ impl ActiveSegment {
     /// Goes on with a segment whose records are durable. `indexer` holds the whole of both indexes.
     pub fn resume(store: &Store, segment: Segment, records: Arc<dyn File>, mut indexer: Indexer) -> io::Result<Self> {
         let indexes = store.write_indexes(&segment, &mut indexer)?;
-        // A queue's reader comes for the bytes at once, so only a topic's skip the page cache.
-        let records = Appender::new(records, indexer.tip.bytes, store.role == Role::Topic);
+        let records = Appender::new(records, indexer.tip.bytes, true);
         Ok(Self { segment, records, indexes, indexer, luck: fastrand::u64(..) })
     }
 

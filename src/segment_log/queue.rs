@@ -147,6 +147,10 @@ impl QueueReader {
         self.events.offset()
     }
 
+    pub fn seek(&mut self, offset: u64) {
+        self.events.seek(offset);
+    }
+
     /// Reads about 1 MiB, but not the offset `until` or any later. `None` means that there is nothing
     /// new. The chunk's gaps are losses for the caller to report. After an error it may be called again.
     pub fn read(&mut self, until: u64) -> io::Result<Option<Chunk>> {

@@ -245,3 +245,22 @@ fn two_agents_cannot_share_a_channels_dir_and_no_source_may_read_it() {
     scratch.write("loop.toml", config("type = 'tail'\npaths = ['**/*.log']", &format!("{FILE}\ndir = 'queue'")));
     scratch.run(&["check", "--conf-file", "loop.toml"]).expect_code(2).expect_log("would read its files");
 }
+
+#[test]
+fn a_channel_that_is_restored_from_a_backup_skips_no_new_event() {
+    let scratch = Scratch::with_agent(&config(TAIL, FILE));
+    let copy = |from: &str, to: &str| {
+        let copied = std::process::Command::new("cp").arg("-a").args([scratch.path(from), scratch.path(to)]).status();
+        assert!(copied.unwrap().success());
+    };
+    scratch.once();
+    copy("state/channels", "backup");
+    scratch.append("app.log", numbered(0..100));
+    scratch.once();
+    fs::remove_dir_all(scratch.path("state/channels")).unwrap();
+    copy("backup", "state/channels");
+
+    scratch.append("app.log", numbered(100..110));
+    scratch.once();
+    assert_exact(&scratch.published("out"), 110);
+}

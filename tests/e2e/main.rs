@@ -23,5 +23,4 @@ mod hdfs;
 mod layers;
 mod mistakes;
 mod reference;
-mod reload;
 mod wiring;
