@@ -44,7 +44,7 @@ enum StartAt {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct FileKeys {
-    /// Globs of files to leave out. One with no `/` applies to the file's name in any folder.
+    /// Globs of files to leave out, hidden ones too. One with no `/` applies to the file's name in any folder.
     exclude: Vec<String>,
     /// A new file that has not been written for this long is left alone until it is.
     ignore_older: Option<Period>,

@@ -14,25 +14,40 @@ static LINK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[([^\]]+)\]\([^)]+
 
 pub fn agent_file(agent_keys: &[Key], roles: &[Role]) -> String {
     let (mut agent, mut definitions) = (table(agent_keys), Map::new());
-    for Role { name: role, types } in roles {
-        let mut choices = Vec::new();
+    for role @ Role { name, types } in roles {
         for (kind, keys) in types {
-            let meaning = format!("The kind of {role}, which decides its other keys.");
-            let type_key = Key { name: "type".into(), meaning, unset: Unset::Refused, values: json!({}) };
-            let mut component = table(&[std::slice::from_ref(&type_key), keys].concat());
-            // Not from a variable, or no type could be told from another.
-            component["properties"]["type"] = json!({ "const": kind, "description": type_key.meaning });
-            definitions.insert(format!("{kind}_{role}"), component);
-            choices.push(json!({ "$ref": format!("#/definitions/{kind}_{role}") }));
+            let mut component = table(keys);
+            component["properties"]["type"] = json!({ "const": kind, "description": type_meaning(role) });
+            definitions.insert(format!("{kind}_{name}"), component);
         }
-        agent["properties"][format!("{role}s")] = json!({
-            "description": format!("The agent's {role}s, by name."),
+        agent["properties"][format!("{name}s")] = json!({
+            "description": format!("The agent's {name}s, by name."),
             "type": "object",
-            "additionalProperties": { "oneOf": choices },
+            "additionalProperties": component(role),
         });
     }
     let file = json!({ "type": "object", "additionalProperties": agent, "definitions": definitions });
     document("shipper agent file", file)
+}
+
+/// Any component of this role. Validators name the key at fault only under `if`, and editors complete keys
+/// only under `anyOf`, which therefore ends in a form that allows everything.
+fn component(role: &Role) -> Value {
+    let kinds: Vec<_> = role.types.iter().map(|(kind, _)| kind).collect();
+    let link = |kind| json!({ "$ref": format!("#/definitions/{kind}_{}", role.name) });
+    let mut schema = kinds.iter().rfold(json!({}), |otherwise, kind| {
+        let condition = json!({ "properties": { "type": { "const": kind } }, "required": ["type"] });
+        json!({ "if": condition, "then": link(kind), "else": otherwise })
+    });
+    schema["anyOf"] = kinds.iter().map(link).chain([json!({})]).collect();
+    schema["type"] = json!("object");
+    schema["properties"] = json!({ "type": { "enum": kinds, "description": type_meaning(role) } });
+    schema["required"] = json!(["type"]);
+    schema
+}
+
+fn type_meaning(role: &Role) -> String {
+    format!("The kind of {}, which decides its other keys.", role.name)
 }
 
 pub fn settings_file(keys: &[Key]) -> String {
