@@ -19,6 +19,7 @@ use crate::disk::{PRIVATE_DIR, SpaceGuard};
 use crate::event::{Batch, Marks};
 use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Outstanding, Pace, Sink, Stage, Take, Ticket};
 use crate::segment_log::{Lock, Queue, Right};
+use crate::telemetry::{Gauge, Meter};
 use crate::units::Size;
 
 /// How long an event waits for others to share its sync.
@@ -95,7 +96,8 @@ impl Options {
         });
         let intake = Intake {
             channel: channel.clone(),
-            space: SpaceGuard::new(context.disk.clone(), &dir, context.min_free_bytes),
+            space: SpaceGuard::new(context.disk.clone(), &dir, context.min_free_bytes).metered(&context.meter),
+            meter: context.meter.clone(),
             uncommitted: Vec::new(),
             uncommitted_bytes: 0,
             written_at: Instant::now(),
@@ -180,6 +182,7 @@ impl Channel for FileChannel {
 struct Intake {
     channel: Arc<FileChannel>,
     space: SpaceGuard,
+    meter: Meter,
     uncommitted: Vec<Batch>,
     uncommitted_bytes: u64,
     written_at: Instant,
@@ -198,10 +201,15 @@ impl Intake {
             stored.reclaim(true)?;
         }
         let uncommitted_events: u64 = self.uncommitted.iter().map(|batch| batch.len() as u64).sum();
+        let waiting = stored.queue.end_offset().saturating_sub(taken);
+        self.meter.set(Gauge::BacklogEvents, waiting);
+        self.meter.set(Gauge::BacklogBytes, stored.queue.bytes());
+        self.meter.set(Gauge::CapacityEvents, capacity.events);
+        self.meter.set(Gauge::CapacityBytes, capacity.bytes);
         let full = |limit: String| Some(format!("it is full ({limit}), so its sources wait for its sinks"));
         Ok(if is_over_size(&stored) {
             full(format!("byte_capacity = {}", Size(capacity.bytes)))
-        } else if stored.queue.end_offset().saturating_sub(taken) + uncommitted_events >= capacity.events {
+        } else if waiting + uncommitted_events >= capacity.events {
             full(format!("capacity = {}", capacity.events))
         } else {
             self.space.shortage()?

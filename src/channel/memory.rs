@@ -16,6 +16,7 @@ use super::refuse_zero;
 use super::stored::{Backlog, Stored};
 use crate::event::Batch;
 use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Outstanding, Stage, Take, Ticket};
+use crate::telemetry::{Gauge, Meter};
 use crate::units::Size;
 
 const SPILL_SEGMENT_BYTES: u32 = 64 << 20;
@@ -52,6 +53,8 @@ impl Options {
 pub struct MemoryChannel {
     context: Context,
     ledger: Ledger,
+    /// `None` for the front of a file channel, whose figures are those of its log.
+    meter: Option<Meter>,
     sinks: Stage,
     queue: Mutex<Queue>,
     has_batch: Condvar,
@@ -83,6 +86,7 @@ impl MemoryChannel {
         let (batches, events, bytes, outstanding, input_ended, spill) = Default::default();
         let channel = Self {
             context: context.clone(),
+            meter: None,
             ledger: ledger.clone(),
             sinks,
             queue: Mutex::new(Queue { capacity, batches, events, bytes, outstanding, input_ended, spill }),
@@ -93,6 +97,24 @@ impl MemoryChannel {
             channel.queue.lock().spill = Some(channel.open_spill()?);
         }
         Ok(channel)
+    }
+
+    pub fn metered(self) -> Self {
+        let channel = Self { meter: Some(self.context.meter.clone()), ..self };
+        channel.update_gauges(&channel.queue.lock(), false);
+        channel
+    }
+
+    /// A queue that has refused a batch is full, although batches seldom add up to just its capacity.
+    fn update_gauges(&self, queue: &Queue, has_refused: bool) {
+        let Some(meter) = &self.meter else { return };
+        let spilled =
+            queue.spill.as_ref().map(|(stored, backlog)| stored.queue.end_offset().saturating_sub(backlog.offset()));
+        meter.set(Gauge::HeldEvents, spilled.unwrap_or(0));
+        meter.set(Gauge::BacklogEvents, queue.events);
+        meter.set(Gauge::BacklogBytes, queue.bytes);
+        meter.set(Gauge::CapacityEvents, if has_refused { queue.events } else { queue.capacity.events });
+        meter.set(Gauge::CapacityBytes, queue.capacity.bytes);
     }
 
     fn open_spill(&self) -> io::Result<(Stored, Backlog)> {
@@ -120,6 +142,10 @@ impl MemoryChannel {
                 self.has_batch.notify_one();
             }
         }
+        if let Some(meter) = &self.meter {
+            meter.count(batch.len() as u64, batch.text_bytes() as u64);
+            meter.tap().offer(batch);
+        }
     }
 }
 
@@ -133,6 +159,7 @@ impl Channel for MemoryChannel {
         if admitted {
             self.push(&mut queue, batch);
         }
+        self.update_gauges(&queue, !admitted);
         admitted
     }
 
@@ -146,7 +173,10 @@ impl Channel for MemoryChannel {
             return again;
         }
         match queue.spill.as_mut().map(|(_, backlog)| backlog.next()) {
-            Some(Ok(Some(batch))) => return queue.outstanding.issue(batch),
+            Some(Ok(Some(batch))) => {
+                self.update_gauges(&queue, false);
+                return queue.outstanding.issue(batch);
+            }
             Some(Err(_)) => {
                 drop(queue);
                 self.context.stop.sleep_unless_overdue(wait);
@@ -165,6 +195,7 @@ impl Channel for MemoryChannel {
         queue.events -= batch.len() as u64;
         queue.bytes -= batch.memory_bytes() as u64;
         self.has_room.notify_all();
+        self.update_gauges(&queue, false);
         queue.outstanding.issue(batch)
     }
 

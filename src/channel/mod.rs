@@ -71,8 +71,9 @@ impl ChannelOptions {
     pub fn open(&self, context: &Context, ledger: &Ledger, sinks: Stage) -> anyhow::Result<OpenChannel> {
         match self {
             Self::Memory(options) => {
-                let channel =
-                    Arc::new(memory::MemoryChannel::open(options.capacity(), context, ledger, sinks.clone())?);
+                let channel = Arc::new(
+                    memory::MemoryChannel::open(options.capacity(), context, ledger, sinks.clone())?.metered(),
+                );
                 Ok(OpenChannel { channel, inlet: sinks, intake: None })
             }
             Self::File(options) => options.open(context, ledger, sinks),

@@ -3,8 +3,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// A level that a component keeps up to date, if it has one of that kind.
 #[derive(Clone, Copy, Debug)]
 pub enum Gauge {
-    /// Events that wait in a channel, or that a sink has taken and not committed.
+    /// Events that wait in a channel, or that a source has yet to read.
     BacklogEvents,
+    /// Events that count against no capacity: taken and not yet committed, or spilled by an earlier stop.
+    HeldEvents,
     /// What a source has yet to read, what a channel occupies, or what a sink has in its spool.
     BacklogBytes,
     /// The backlog at which the component takes no more.
