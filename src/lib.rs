@@ -5,6 +5,7 @@ pub mod agent;
 pub mod channel;
 pub mod cli;
 pub mod config;
+pub mod control;
 pub mod disk;
 pub mod event;
 pub mod flow;

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::dead_letters::DeadLetters;
+use super::dead_letters::{DeadLetters, LOOK_INTERVAL};
 use crate::event::{Batch, Marks};
 use crate::flow::{Channel, Context, Sink, Stage, Stop, Take, Ticket};
+use crate::telemetry::Gauge;
 
 /// Batches are kept until they are committed, so this much of them forces a commit.
 const HELD_BYTES: usize = 12 << 20;
@@ -33,8 +34,9 @@ pub struct Runner {
     stage: Option<Stage>,
     context: Context,
     leave: Stop,
-    /// Taken and not yet committed, oldest first.
-    held: Vec<(Batch, Ticket)>,
+    /// Taken and not yet committed, oldest first. Replayed dead letters have no ticket.
+    held: Vec<(Batch, Option<Ticket>)>,
+    held_events: u64,
     held_bytes: usize,
     /// How many of `held` the sink has accepted since it last recovered.
     written: usize,
@@ -47,16 +49,18 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(sink: Box<dyn Sink>, channel: Arc<dyn Channel>, stage: Option<Stage>, context: Context) -> Self {
+        context.meter.set(Gauge::HeldEvents, 0);
         Self {
+            dead_letters: DeadLetters::new(sink.committed_marks()),
             sink,
             channel,
             stage,
             context,
             leave: Stop::default(),
             held: Vec::new(),
+            held_events: 0,
             held_bytes: 0,
             written: 0,
-            dead_letters: DeadLetters::default(),
             first_written_at: Instant::now(),
             paused_since: None,
             needs_recovery: true,
@@ -107,6 +111,7 @@ impl Runner {
     }
 
     fn advance(&mut self, patience: Duration) -> anyhow::Result<Option<Ending>> {
+        self.dead_letters.obey(&self.context);
         let pace = self.sink.maintain()?;
         let mut commit_in = Duration::MAX;
         if self.written > 0 || pace.commit_within.is_zero() {
@@ -122,9 +127,9 @@ impl Runner {
             return self.pause(&cause, patience);
         } else {
             self.note_health();
-            if self.written == self.held.len() {
-                match self.take(commit_in.min(pace.wake_after).min(patience))? {
-                    Take::Batch(batch, ticket) => self.hold(batch, ticket),
+            if self.written == self.held.len() && !self.hold_replayed() {
+                match self.take(commit_in.min(pace.wake_after).min(patience).min(LOOK_INTERVAL))? {
+                    Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),
                     Take::Idle => return Ok(None),
                     Take::End => return self.close().map(Some),
                 }
@@ -143,7 +148,16 @@ impl Runner {
         }
     }
 
-    fn hold(&mut self, batch: Batch, ticket: Ticket) {
+    /// Says whether there was a batch of dead letters to replay.
+    fn hold_replayed(&mut self) -> bool {
+        let batch = if self.context.stop.is_requested() { None } else { self.dead_letters.next_replayed() };
+        batch.map(|batch| self.hold(batch, None)).is_some()
+    }
+
+    fn hold(&mut self, batch: Batch, ticket: Option<Ticket>) {
+        self.context.meter.tap().offer(&batch);
+        self.held_events += batch.len() as u64;
+        self.context.meter.set(Gauge::HeldEvents, self.held_events);
         self.held_bytes += batch.memory_bytes();
         self.held.push((batch, ticket));
     }
@@ -162,7 +176,8 @@ impl Runner {
 
     fn commit(&mut self) -> anyhow::Result<()> {
         let added = self.held[..self.written].iter().flat_map(|(batch, _)| batch.marks().iter()).collect();
-        let marks = self.stage.as_ref().map_or_else(Marks::default, |stage| stage.marks_with(&added));
+        let mut marks = self.stage.as_ref().map_or_else(Marks::default, |stage| stage.marks_with(&added));
+        self.dead_letters.replay_mark(&added).into_iter().for_each(|mark| marks.advance(mark));
         let (dead_events, dead_bytes) = self.dead_letters.commit(&self.context)?;
         self.sink.commit(&marks)?;
 
@@ -172,10 +187,13 @@ impl Runner {
             self.held_bytes -= batch.memory_bytes();
             (events, bytes) = (events + batch.len() as u64, bytes + batch.text_bytes() as u64);
             meter.record_delay(batch.read_at().elapsed(), batch.len() as u64);
-            tickets.push(ticket);
+            tickets.extend(ticket);
         }
         meter.count(events - dead_events, bytes - dead_bytes);
+        self.held_events -= events;
+        meter.set(Gauge::HeldEvents, self.held_events);
         self.channel.commit(&tickets);
+        self.dead_letters.confirm(&added, &self.context);
         Ok(())
     }
 
@@ -183,7 +201,7 @@ impl Runner {
         if self.held.is_empty() {
             // The channel may have ended, and then there is no room to wait for.
             match self.channel.take(Duration::ZERO) {
-                Take::Batch(batch, ticket) => self.hold(batch, ticket),
+                Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),
                 Take::Idle => {}
                 Take::End => return self.close().map(Some),
             }
@@ -213,7 +231,7 @@ impl Runner {
         self.sink.close()?;
         match self.channel.take(Duration::ZERO) {
             Take::End if self.held.is_empty() => return Ok(Ending::Complete),
-            Take::Batch(batch, ticket) => self.hold(batch, ticket),
+            Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),
             Take::End | Take::Idle => {}
         }
         Ok(Ending::Unfinished(None))
@@ -222,6 +240,6 @@ impl Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        self.channel.give_back(&self.held.iter().map(|(_, ticket)| *ticket).collect::<Vec<_>>());
+        self.channel.give_back(&self.held.iter().filter_map(|(_, ticket)| *ticket).collect::<Vec<_>>());
     }
 }

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
 
-use super::{Failure, Outcome, locate, output};
+use super::{Failure, Outcome, locate, output, progress};
 use crate::agent::Agent;
 use crate::agent::data_dir::{DataDir, Roots};
 use crate::config::{AgentConfig, Choice, Findings};
+use crate::control::{self, Control};
 use crate::flow::Once;
 use crate::service::daemon::{self, Launch, Launcher};
 use crate::service::log::{self, AgentLog, Target};
@@ -60,6 +61,8 @@ struct Opened {
     agent: Agent,
     /// Says that it is up, and where it logs.
     greeting: String,
+    metrics_address: Option<String>,
+    _control: Control,
     _data_dir: DataDir,
     _pid_file: Option<PidFile>,
 }
@@ -81,7 +84,9 @@ pub fn run(args: Args) -> Outcome {
         // The journal is where an operator looks first, but the agent runs without it.
         let _ = output::print(format_args!("{}\n", opened.greeting));
     }
-    let report = opened.agent.run(|| reload(&args));
+    let progress = args.once.then(|| progress::show(&handle, &log));
+    let report = opened.agent.run(|| reload(&args, opened.metrics_address.as_deref()));
+    drop(progress);
     drop(log);
     if args.once {
         output::print(format_args!("{report}\n"))?;
@@ -122,16 +127,26 @@ fn open(args: &Args, log: &mut AgentLog) -> anyhow::Result<Opened> {
     log.write_to(target)?;
 
     let agent = Agent::open(config, data_dir.path(), args.once.then_some(Once { finish: args.finish }))?;
-    Ok(Opened { agent, greeting, _data_dir: data_dir, _pid_file: pid_file })
+    let metrics_address = settings.metrics_address_of(&config.name).map(String::from);
+    // A batch run must not fail for a port that the host's service holds.
+    if metrics_address.is_some() && args.once {
+        tracing::info!("metrics_address has no effect with --once");
+    }
+    let served = metrics_address.as_deref().filter(|_| !args.once);
+    let control = control::start(&agent.handle(), &config.name, data_dir.path(), served)?;
+    Ok(Opened { agent, greeting, metrics_address, _control: control, _data_dir: data_dir, _pid_file: pid_file })
 }
 
 /// Nobody may be reading standard error by now, so the findings go into the error and the log.
-fn reload(args: &Args) -> anyhow::Result<AgentConfig> {
+fn reload(args: &Args, metrics_address: Option<&str>) -> anyhow::Result<AgentConfig> {
     log::reopen();
     let (settings, mut agents, findings) = locate::read(args.conf.as_deref(), Some(&args.conf_file), args.choice());
     let mistakes: Vec<_> = findings.iter().flat_map(Findings::error_lines).collect();
     ensure!(mistakes.is_empty(), "{}", mistakes.join("; "));
     log::configure(&settings);
     findings.iter().flat_map(Findings::warning_lines).for_each(|warning| tracing::warn!("{warning}"));
+    if settings.metrics_address_of(&agents[0].name) != metrics_address {
+        tracing::warn!("the change of metrics_address takes effect at the next start");
+    }
     Ok(agents.swap_remove(0))
 }

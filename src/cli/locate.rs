@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{Failure, output};
 use crate::agent::data_dir::{DataDir, Roots};
@@ -26,10 +26,19 @@ pub struct StateArgs {
     data_dir: Option<PathBuf>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoState(String);
+
 impl StateArgs {
     /// The data folder, in which an agent has run. [`DataDir`] tells or takes its lock.
     pub fn find(&self) -> Result<PathBuf, Failure> {
         self.search().map_err(Failure::Refused)
+    }
+
+    /// Like [`Self::find`], for a command to which an agent that has never run is no mistake.
+    pub fn find_if_any(&self) -> Result<Result<PathBuf, NoState>, Failure> {
+        self.search().map(Ok).or_else(|error| error.downcast().map(Err).map_err(Failure::Refused))
     }
 
     fn search(&self) -> Result<PathBuf> {
@@ -44,7 +53,10 @@ impl StateArgs {
         };
         match DataDir::agent_of(&path)? {
             None => {
-                bail!("no agent has run with the data folder {}; name the right one with --data-dir", path.display())
+                let path = path.display();
+                bail!(NoState(format!(
+                    "no agent has run with the data folder {path}; name the right one with --data-dir"
+                )))
             }
             Some(agent) if name.is_some_and(|name| name != agent) => {
                 bail!("the data folder {} belongs to agent {agent}", path.display())
@@ -61,8 +73,8 @@ fn only_folder(roots: &Roots, name: Option<&str>) -> Result<PathBuf> {
     ensure!(list.len() <= 1, "several data folders fit; choose with --conf-file or --data-dir: {}", list.join(", "));
     let whose = name.map_or("any agent".into(), |name| format!("agent {name}"));
     let missing =
-        || anyhow!("found no state of {whose} in the default places; say where it is with --conf-file or --data-dir");
-    folders.pop().map(|(path, _)| path).ok_or_else(missing)
+        format!("found no state of {whose} in the default places; say where it is with --conf-file or --data-dir");
+    folders.pop().map(|(path, _)| path).ok_or_else(|| NoState(missing).into())
 }
 
 /// Reads the settings and the agent file, shows all that is wrong with both, and sets the log level.

@@ -2,6 +2,9 @@
 
 pub mod locate;
 mod output;
+mod progress;
+mod remote;
+mod wording;
 
 use std::io;
 use std::process::ExitCode;
@@ -29,12 +32,26 @@ macro_rules! subcommands {
 
 mod agent;
 mod check;
+mod dead_letter;
 mod generate;
 mod log;
+mod logs;
+mod reload;
+mod status;
+mod stop;
+mod tap;
+mod top;
 
 subcommands! {
     Agent(agent),
     Check(check),
+    Status(status),
+    Top(top),
+    Tap(tap),
+    Logs(logs),
+    Reload(reload),
+    Stop(stop),
+    DeadLetter(dead_letter),
     Log(log),
     Generate(generate),
 }

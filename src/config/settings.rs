@@ -1,5 +1,6 @@
 //! `shipper.toml`, the settings that are the same for every agent on a host.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -20,6 +21,10 @@ pub struct Settings {
     pub log_level: LogLevel,
     /// The form of its own log: lines of text, or one JSON object a line.
     pub log_format: LogFormat,
+    /// Where to serve /metrics and /healthz, as `host:port`. Without it no port is opened.
+    pub metrics_address: Option<String>,
+    /// The same by the name of the agent, for a host with several.
+    pub metrics_addresses: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -55,6 +60,21 @@ impl Settings {
         (Self::default(), findings)
     }
 
+    pub fn metrics_address_of(&self, agent: &str) -> Option<&str> {
+        self.metrics_addresses.get(agent).or(self.metrics_address.as_ref()).map(|address| address.trim())
+    }
+
+    fn check_addresses(&self, section: &mut Section) {
+        let own = self.metrics_addresses.values().map(|address| ("metrics_addresses", address));
+        for (key, address) in self.metrics_address.iter().map(|address| ("metrics_address", address)).chain(own) {
+            let (host, port) = address.trim().rsplit_once(':').unwrap_or_default();
+            if host.is_empty() || host.contains('/') || port.parse::<u16>().is_err() {
+                let help = "write \"127.0.0.1:9464\" for this host alone, or \"0.0.0.0:9464\" for the network";
+                section.error(key, format!("{address:?} is not a host and a port; {help}"));
+            }
+        }
+    }
+
     fn read(path: &Path, findings: &mut Findings) -> Option<Self> {
         let mut root = toml_file::read(path, findings)?;
         env::expand(&mut root, findings);
@@ -63,6 +83,7 @@ impl Settings {
         if settings.as_ref().and_then(|settings| settings.state_root.as_ref()).is_some_and(|root| root.is_relative()) {
             section.error("state_root", "state_root must be an absolute path, or each working directory gets its own");
         }
+        settings.iter().for_each(|settings| settings.check_addresses(&mut section));
         section.finish();
         settings
     }

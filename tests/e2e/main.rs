@@ -14,13 +14,17 @@ mod systemd;
 
 mod agent_file;
 mod command_line;
+mod control;
 mod data_dir;
+mod dead_letters;
 mod delivery;
 mod file_channel;
 mod file_delivery;
 mod file_sink;
 mod hdfs;
 mod layers;
+mod metrics;
 mod mistakes;
 mod reference;
+mod status;
 mod wiring;

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses only a part")]
 
 pub mod agent;
+pub mod control;
 pub mod destination;
 pub mod fake_disk;
 pub mod hdfs;
@@ -9,6 +10,7 @@ pub mod java;
 pub mod kafka;
 pub mod lines;
 pub mod small_disk;
+pub mod terminal;
 pub mod topic;
 mod wait;
 

@@ -23,6 +23,8 @@ pub struct Line {
 pub struct Style {
     pub format: LogFormat,
     pub colour: bool,
+    /// Each line first wipes what stands on the terminal's last one.
+    pub wipes: bool,
     zone: TimeZone,
 }
 
@@ -65,7 +67,7 @@ impl Line {
 
 impl Default for Style {
     fn default() -> Self {
-        Self { format: LogFormat::default(), colour: false, zone: TimeZone::system() }
+        Self { format: LogFormat::default(), colour: false, wipes: false, zone: TimeZone::system() }
     }
 }
 
@@ -74,10 +76,11 @@ impl Style {
     pub fn render(&self, line: &Line) -> String {
         let time = ZonedDateTime::new(line.time, self.zone.clone()).strftime("%Y-%m-%dT%H:%M:%S%.3f%:z").to_string();
         let (level, message) = (line.level, printable(&line.message));
+        let wipe = if self.wipes { "\r\x1b[K" } else { "" };
         if self.format == LogFormat::Json {
             let level = level.as_str().to_ascii_lowercase();
             let json = Json { time: &time, level: &level, component: line.component(), message: &message };
-            return serde_json::to_string(&json).expect("it holds only strings") + "\n";
+            return format!("{wipe}{}\n", serde_json::to_string(&json).expect("it holds only strings"));
         }
         let (on, off) = match level {
             _ if !self.colour => ("", ""),
@@ -85,6 +88,6 @@ impl Style {
             Level::WARN => ("\x1b[33m", "\x1b[0m"),
             _ => ("\x1b[2m", "\x1b[0m"),
         };
-        format!("{time} {on}{level:<5}{off} {message}\n")
+        format!("{wipe}{time} {on}{level:<5}{off} {message}\n")
     }
 }

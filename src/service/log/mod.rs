@@ -86,6 +86,11 @@ impl AgentLog {
         Ok(())
     }
 
+    /// A progress bar is about to take the last line of the terminal.
+    pub fn share_terminal(&self) {
+        LOG.style.write().wipes = !self.is_in_file;
+    }
+
     /// Puts into the file why the agent has not started, which standard error is told anyway.
     pub fn note_refusal(&self, error: &anyhow::Error) {
         if self.is_in_file {

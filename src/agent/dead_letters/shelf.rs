@@ -1,0 +1,204 @@
+//! One sink's dead letters as any process may see them, and the operator's orders about them.
+//!
+//! Two small JSON files lie beside the log, each replaced atomically and valid for one log id.
+//! Commands write `orders.json`: below which offset to purge, and below which to replay. The sink's
+//! runner carries that out, and writes `replayed.json`. So no order is lost with either process.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{REASON_HEADER, STREAM_HEADER, dir_of};
+use crate::disk::{Disk, PRIVATE_FILE, if_found};
+use crate::event::{BufferPool, Event, Headers};
+use crate::segment_log::{Cause, Committed, Cursor, EventReader, Gap, Lock, Queue, Right};
+
+pub(super) const ORDERS: &str = "orders.json";
+const REPLAYED: &str = "replayed.json";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Filed<T> {
+    version: u32,
+    log_id: u64,
+    content: T,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Orders {
+    purge_below: u64,
+    replay_below: u64,
+    /// By stream, so that an audit does not take them for delivered.
+    purged_bytes: BTreeMap<String, u64>,
+}
+
+/// The dead letters at the moment at which it was opened.
+pub struct Shelf {
+    disk: Arc<dyn Disk>,
+    dir: PathBuf,
+    pub(super) log_id: u64,
+    end: u64,
+    replayed: u64,
+    orders: Orders,
+}
+
+pub struct Letter {
+    /// Its offset in the log.
+    pub number: u64,
+    pub reason: String,
+    pub stream: Option<String>,
+    pub time_ms: i64,
+    /// The event's own, without ours.
+    pub headers: Headers,
+    pub body: Vec<u8>,
+}
+
+/// About 1 MiB of letters.
+pub struct Bundle {
+    pub letters: Vec<Letter>,
+    pub damaged: Vec<Gap>,
+    pub(super) next_offset: u64,
+}
+
+impl Shelf {
+    /// `None` if the sink has never rejected an event.
+    pub fn open(disk: Arc<dyn Disk>, dir: &Path) -> io::Result<Option<Self>> {
+        let Some(Committed { id: log_id, tips, .. }) = Committed::read(&*disk, &Queue::topic(dir))? else {
+            return Ok(None);
+        };
+        let end = tips.first().map_or(0, |tip| tip.end_offset);
+        let replayed = load(&*disk, &dir.join(REPLAYED), log_id)?;
+        let orders = load(&*disk, &dir.join(ORDERS), log_id)?;
+        Ok(Some(Self { disk, dir: dir.to_owned(), log_id, end, replayed, orders }))
+    }
+
+    /// Every sink that has state in the data folder, by name, with its shelf if it has one.
+    pub fn all(disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<BTreeMap<String, Option<Self>>> {
+        let sinks = data_dir.join("sinks");
+        let names = if_found(disk.list(&sinks))?.unwrap_or_default().into_iter();
+        let open = |name: &Path| Self::open(disk.clone(), &dir_of(&sinks.join(name)));
+        names.map(|name| Ok((name.to_string_lossy().into_owned(), open(name.as_ref())?))).collect()
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The same shelf as it is by now.
+    pub fn refresh(&mut self) -> io::Result<()> {
+        let gone = || io::Error::other(format!("{} has been removed", self.dir.display()));
+        *self = Self::open(self.disk.clone(), &self.dir)?.ok_or_else(gone)?;
+        Ok(())
+    }
+
+    /// The numbers of the letters that have been neither replayed nor purged.
+    pub fn kept(&self) -> Range<u64> {
+        self.replayed.max(self.orders.purge_below).min(self.end)..self.end
+    }
+
+    /// The numbers of those that are to be replayed.
+    pub fn ordered(&self) -> Range<u64> {
+        self.kept().start..self.orders.replay_below.clamp(self.kept().start, self.end)
+    }
+
+    pub fn read(&self, numbers: Range<u64>) -> impl Iterator<Item = io::Result<Bundle>> + use<> {
+        let partition = Queue::topic(&self.dir).partition_dir(0);
+        let cursor = Cursor::new(self.disk.clone(), partition, numbers.start, Some(self.end));
+        let mut reader = EventReader::new(cursor, BufferPool::default(), true);
+        std::iter::from_fn(move || {
+            let start = reader.offset();
+            Some(reader.read(numbers.end).transpose()?.map(|mut chunk| {
+                let offsets = (start..).filter(|offset| chunk.gaps.iter().all(|gap| !gap.offsets.contains(offset)));
+                let letters = chunk.batch.events().zip(offsets).map(|(event, at)| Letter::new(&event, at)).collect();
+                chunk.gaps.retain(|gap| !matches!(gap.cause, Cause::Deleted));
+                Bundle { letters, damaged: chunk.gaps, next_offset: chunk.next_offset }
+            }))
+        })
+    }
+
+    /// The bytes, line feeds included, that were never delivered because they are kept here or were purged. By stream.
+    pub fn undelivered_bytes(&self) -> io::Result<BTreeMap<String, u64>> {
+        let mut bytes = self.orders.purged_bytes.clone();
+        for bundle in self.read(self.kept()) {
+            for letter in bundle?.letters {
+                *bytes.entry(letter.stream.unwrap_or_default()).or_default() += letter.body.len() as u64 + 1;
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Orders that all be offered to the sink again, and returns their numbers.
+    pub fn order_replay(&mut self) -> io::Result<Range<u64>> {
+        self.order(|shelf| {
+            shelf.orders.replay_below = shelf.end;
+            Ok(())
+        })
+    }
+
+    /// Gives all up, and returns their numbers. The log's writer frees the space.
+    pub fn order_purge(&mut self) -> io::Result<Range<u64>> {
+        self.order(|shelf| {
+            shelf.orders.purged_bytes = shelf.undelivered_bytes()?;
+            shelf.orders.purge_below = shelf.end;
+            Ok(())
+        })
+    }
+
+    fn order(&mut self, change: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<Range<u64>> {
+        let _other_commands_wait = Lock::take(&Queue::topic(&self.dir), Right::Configure)?;
+        self.refresh()?;
+        let numbers = self.kept();
+        change(self)?;
+        self.store(ORDERS, &self.orders)?;
+        Ok(numbers)
+    }
+
+    pub(super) fn note_replayed(&mut self, offset: u64) -> io::Result<()> {
+        if offset > self.replayed {
+            self.store(REPLAYED, offset)?;
+            self.replayed = offset;
+        }
+        Ok(())
+    }
+
+    /// Deletes the segments of which no letter is kept. `queue` is this shelf's log.
+    pub fn trim(&self, queue: &mut Queue) -> io::Result<()> {
+        queue.roll_if_consumed(self.kept().start)?;
+        queue.delete_below(self.kept().start)
+    }
+
+    fn store(&self, name: &str, content: impl Serialize) -> io::Result<()> {
+        let json = serde_json::to_vec(&Filed { version: VERSION, log_id: self.log_id, content })?;
+        self.disk.write_atomically(&self.dir.join(name), &json, PRIVATE_FILE)
+    }
+}
+
+fn load<T: DeserializeOwned + Default>(disk: &(dyn Disk + 'static), path: &Path, log_id: u64) -> io::Result<T> {
+    let Some(json) = disk.read(path)? else { return Ok(T::default()) };
+    let unreadable = |why: &str| io::Error::other(format!("{} {why}", path.display()));
+    let damaged = |_| unreadable("is damaged; remove it, which loses no dead letter");
+    let filed: Filed<serde_json::Value> = serde_json::from_slice(&json).map_err(damaged)?;
+    match filed {
+        _ if filed.version > VERSION => Err(unreadable("was written by a newer release of shipper")),
+        _ if filed.log_id != log_id => Ok(T::default()),
+        _ => serde_json::from_value(filed.content).map_err(damaged),
+    }
+}
+
+impl Letter {
+    fn new(event: &Event, number: u64) -> Self {
+        Self {
+            number,
+            reason: event.header(REASON_HEADER).unwrap_or_default().to_owned(),
+            stream: event.header(STREAM_HEADER).map(String::from),
+            time_ms: event.time_ms,
+            headers: event.headers().filter(|(name, _)| ![REASON_HEADER, STREAM_HEADER].contains(name)).collect(),
+            body: event.body.to_vec(),
+        }
+    }
+}

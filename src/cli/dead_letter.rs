@@ -1,0 +1,200 @@
+//! `shipper dead-letter`.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use bytesize::ByteSize;
+use rustix::process::{Gid, Uid};
+
+use super::locate::StateArgs;
+use super::{Failure, Outcome, output, wording};
+use crate::agent::data_dir::DataDir;
+use crate::agent::dead_letters::{self, Letter, Shelf};
+use crate::control::{Client, Kind};
+use crate::disk::{Disk, RealDisk};
+use crate::telemetry::{Meter, printable};
+
+/// Look at, replay or delete the events that sinks have rejected
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Count each sink's dead letters
+    List {
+        #[command(flatten)]
+        state: StateArgs,
+    },
+    /// Print a sink's dead letters, oldest first, each with its reason
+    Show {
+        /// Print a line of JSON for each
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Offer a sink its dead letters again; a stopped agent does so when it next starts
+    Replay(Target),
+    /// Delete a sink's dead letters for good
+    Purge(Target),
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// The sink
+    sink: String,
+    #[command(flatten)]
+    state: StateArgs,
+}
+
+pub fn run(args: Args) -> Outcome {
+    match args.action {
+        Action::List { state } => list(&state.find()?),
+        Action::Show { json, target } => target.open()?.1.map_or(Ok(ExitCode::SUCCESS), |shelf| show(&shelf, json)),
+        Action::Replay(target) => target.change(replay),
+        Action::Purge(target) => target.change(purge),
+    }
+}
+
+fn disk() -> Arc<dyn Disk> {
+    Arc::new(RealDisk)
+}
+
+impl Target {
+    /// The data folder and the sink's shelf.
+    fn open(&self) -> Result<(PathBuf, Option<Shelf>), Failure> {
+        let data_dir = self.state.find()?;
+        let mut shelves = Shelf::all(&disk(), &data_dir)?;
+        let shelf = shelves.remove(&self.sink).ok_or_else(|| {
+            let known = shelves.into_keys().collect::<Vec<_>>().join(", ");
+            Failure::Refused(anyhow!(
+                "no sink {:?} has state in {}; these have: {known}",
+                self.sink,
+                data_dir.display()
+            ))
+        })?;
+        Ok((data_dir, shelf))
+    }
+
+    fn change(&self, action: fn(&str, Shelf, &Path) -> Outcome) -> Outcome {
+        let (data_dir, Some(shelf)) = self.open()? else { return say(&self.sink, "no dead letters", true) };
+        become_owner_of(shelf.dir())?;
+        action(&self.sink, shelf, &data_dir)
+    }
+}
+
+/// Files that root made here would be closed to an agent that runs as another user.
+fn become_owner_of(dir: &Path) -> io::Result<()> {
+    let folder = std::fs::metadata(dir)?;
+    if rustix::process::geteuid().is_root() && folder.uid() != 0 {
+        rustix::thread::set_thread_gid(Gid::from_raw(folder.gid()))?;
+        rustix::thread::set_thread_uid(Uid::from_raw(folder.uid()))?;
+    }
+    Ok(())
+}
+
+fn say(sink: &str, text: &str, is_success: bool) -> Outcome {
+    output::print(format_args!("{}\n", printable(&format!("sink {sink}: {text}"))))?;
+    Ok(if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn for_each_letter(shelf: &Shelf, mut visit: impl FnMut(Letter) -> io::Result<()>) -> io::Result<()> {
+    for bundle in shelf.read(shelf.kept()) {
+        let bundle = bundle?;
+        bundle.damaged.iter().for_each(|gap| tracing::warn!("{gap}"));
+        bundle.letters.into_iter().try_for_each(&mut visit)?;
+    }
+    Ok(())
+}
+
+fn list(data_dir: &Path) -> Outcome {
+    let mut shelves = Shelf::all(&disk(), data_dir)?;
+    shelves.retain(|_, shelf| shelf.as_ref().is_some_and(|shelf| !shelf.kept().is_empty()));
+    if shelves.is_empty() {
+        output::print("no dead letters\n")?;
+    }
+    for (sink, shelf) in shelves.iter().filter_map(|(sink, shelf)| Some((sink, shelf.as_ref()?))) {
+        let (mut letters, mut bytes, mut reason) = (0, 0, String::new());
+        for_each_letter(shelf, |letter| {
+            (letters, bytes, reason) = (letters + 1, bytes + letter.body.len() as u64, letter.reason);
+            Ok(())
+        })?;
+        let ordered = match shelf.ordered().count() {
+            0 => String::new(),
+            ordered => format!(", {ordered} waiting to be replayed"),
+        };
+        say(sink, &format!("{} ({}){ordered}; the last: {reason}", counted(letters), ByteSize(bytes)), true)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(shelf: &Shelf, json: bool) -> Outcome {
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    for_each_letter(shelf, |Letter { number, reason, time_ms, headers, body, .. }| {
+        let body = String::from_utf8_lossy(&body);
+        if json {
+            let headers: BTreeMap<_, _> = headers.iter().collect();
+            let letter = serde_json::json!({
+                "number": number, "reason": reason, "time_ms": time_ms, "headers": headers, "body": body,
+            });
+            writeln!(stdout, "{letter}")
+        } else {
+            let about = wording::time_and_headers(time_ms, headers.iter());
+            writeln!(stdout, "#{number} {about} {}\n  {}", printable(&reason), printable(&body))
+        }
+    })?;
+    stdout.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Only waits: the agent does the work, and goes on if this command is interrupted.
+fn replay(sink: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
+    let numbers = shelf.order_replay()?;
+    loop {
+        // Asked first, so that an agent that finishes and then stops is not taken for one that left work.
+        let status = Client::status(data_dir, false)?;
+        shelf.refresh()?;
+        let left = counted(shelf.ordered().count());
+        if shelf.kept().start >= numbers.end {
+            let replayed = format!("replayed {}", counted(numbers.count()));
+            return match shelf.kept().count() {
+                0 => say(sink, &replayed, true),
+                kept => say(sink, &format!("{replayed}, but it has rejected {kept} since, which are kept"), false),
+            };
+        }
+        let Some(status) = status else {
+            return say(sink, &format!("{left} will be replayed when the agent next starts, with --once too"), true);
+        };
+        let obstacle = match status.of_kind(Kind::Sink).find(|running| running.name == sink) {
+            Some(running) => running.faults.first().map(|fault| format!("it can go on: {}", fault.cause)),
+            None => Some("a sink of that name is configured again".into()),
+        };
+        if let Some(obstacle) = obstacle {
+            return say(sink, &format!("{left} will be replayed once {obstacle}"), false);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn purge(sink: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
+    let purged = shelf.order_purge()?.count();
+    // A running agent frees the space by itself.
+    if !DataDir::is_in_use(data_dir)? {
+        let _locked = DataDir::lock(data_dir).map_err(Failure::Failed)?;
+        shelf.trim(&mut dead_letters::open_log(disk(), shelf.dir(), Meter::new(format!("sink {sink}")))?)?;
+    }
+    say(sink, &format!("purged {}", counted(purged)), true)
+}
+
+fn counted(letters: usize) -> String {
+    format!("{letters} dead letter{}", if letters == 1 { "" } else { "s" })
+}

@@ -1,0 +1,32 @@
+//! `shipper stop`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::locate::StateArgs;
+use super::{Outcome, output, remote};
+use crate::agent::data_dir::DataDir;
+use crate::control::{Client, Request};
+use crate::telemetry::printable;
+
+/// Stop a running agent as SIGTERM would, and wait until it has ended
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    state: StateArgs,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let data_dir = args.state.find()?;
+    let Some(mut client) = Client::ask(&data_dir, &Request::Stop)? else {
+        output::print(format_args!("the agent of {} is not running\n", printable(&data_dir.to_string_lossy())))?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let name = remote::answer(&mut client)?;
+    // The agent's own `stop_timeout` bounds this.
+    while DataDir::is_in_use(&data_dir)? {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    output::print(format_args!("agent {name} has stopped\n"))?;
+    Ok(ExitCode::SUCCESS)
+}

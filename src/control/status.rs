@@ -1,0 +1,118 @@
+//! An agent's state at one moment. This is the format of `status --json`, so fields may only be added.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent;
+use crate::telemetry::DelayBuckets;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub agent: String,
+    pub version: String,
+    pub pid: u32,
+    /// `running`, `reloading` or `stopping`.
+    pub phase: String,
+    /// It is not stopping, and no component has a fault.
+    pub delivering: bool,
+    pub uptime_seconds: f64,
+    /// The agent itself, then its sources, channels and sinks.
+    pub components: Vec<ComponentStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Agent,
+    Source,
+    Channel,
+    Sink,
+}
+
+/// It displays as the component's name in the log, such as `sink k2`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ComponentStatus {
+    pub kind: Kind,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// The channels that a source feeds, or the one that a sink drains.
+    pub channels: Vec<String>,
+    pub events: u64,
+    pub bytes: u64,
+    pub events_per_second: f64,
+    pub bytes_per_second: f64,
+    pub backlog_events: Option<u64>,
+    pub backlog_bytes: Option<u64>,
+    /// The share of a channel or spool that is taken, from 0 to 1.
+    pub fill: Option<f64>,
+    pub full_in_seconds: Option<f64>,
+    pub disk_room_bytes: Option<u64>,
+    pub disk_full_in_seconds: Option<f64>,
+    /// From read to commit, over the last one or two minutes with commits.
+    pub delay_seconds: Option<Delay>,
+    pub faults: Vec<FaultStatus>,
+    pub last_error: Option<LastError>,
+    pub unmatched: Vec<String>,
+    pub errors: u64,
+    pub losses: u64,
+    /// The totals of each kind of warning, and of each kind of loss.
+    pub warned: BTreeMap<String, u64>,
+    pub lost: BTreeMap<String, u64>,
+    /// Events a second, oldest first, if they were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<u64>,
+    /// For the metrics alone.
+    #[serde(skip)]
+    pub(super) delay_buckets: Option<DelayBuckets>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Delay {
+    pub p50: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FaultStatus {
+    pub subject: String,
+    pub cause: String,
+    pub age_seconds: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LastError {
+    pub cause: String,
+    pub age_seconds: f64,
+}
+
+impl Status {
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &ComponentStatus> {
+        self.components.iter().filter(move |component| component.kind == kind)
+    }
+}
+
+impl From<agent::Kind> for Kind {
+    fn from(kind: agent::Kind) -> Self {
+        match kind {
+            agent::Kind::Source => Self::Source,
+            agent::Kind::Channel => Self::Channel,
+            agent::Kind::Sink => Self::Sink,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for ComponentStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
