@@ -5,6 +5,7 @@ mod hdfs;
 mod quiet;
 mod service;
 mod tailing;
+mod watching;
 
 use crate::bench::Bench;
 
@@ -16,5 +17,5 @@ pub struct Case {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Case> {
-    [file::CASES, hdfs::CASES, quiet::CASES, service::CASES, tailing::CASES].into_iter().flatten()
+    [file::CASES, hdfs::CASES, quiet::CASES, service::CASES, tailing::CASES, watching::CASES].into_iter().flatten()
 }
