@@ -57,7 +57,7 @@ pub(super) fn report_undelivered(
     data_dir: &Path,
     meter: &Meter,
 ) -> anyhow::Result<()> {
-    for (dir, events) in channel::unclaimed_queues(ledger, disk)? {
+    for (dir, events) in channel::undelivered(ledger.unclaimed(), disk)? {
         let message = format!(
             "{} holds {events} undelivered events of a channel that is no longer configured; \
              they are kept, and go out through a file channel that has it as its dir",

@@ -6,7 +6,7 @@ mod stored;
 
 use std::sync::Arc;
 
-pub use stored::unclaimed_queues;
+pub use stored::undelivered;
 
 use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Sink, Stage};
 use crate::units::Size;

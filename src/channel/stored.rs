@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::Disk;
 use crate::event::{Batch, Mark, Position, StreamId};
-use crate::flow::{Context, Ledger, Stage, Streams};
+use crate::flow::{Context, Ledger, Stage, StreamRecord, Streams};
 use crate::segment_log::{Chunk, Committed, Queue, QueueReader};
 use crate::telemetry::{Incident, Meter};
 
@@ -186,10 +186,13 @@ impl Backlog {
     }
 }
 
-/// The folders of queues that no channel has opened, each with the number of events that it still holds.
-pub fn unclaimed_queues(ledger: &Ledger, disk: &(dyn Disk + 'static)) -> io::Result<Vec<(PathBuf, u64)>> {
+/// The folders of the queues among `streams`, each with the number of events that it still holds.
+pub fn undelivered(
+    streams: impl IntoIterator<Item = StreamRecord>,
+    disk: &(dyn Disk + 'static),
+) -> io::Result<Vec<(PathBuf, u64)>> {
     let mut queues = Vec::new();
-    for record in ledger.unclaimed().into_iter().filter(|record| record.owner.starts_with(OWNER_PREFIX)) {
+    for record in streams.into_iter().filter(|record| record.owner.starts_with(OWNER_PREFIX)) {
         let Detail { dir, log_id } = serde_json::from_str(record.detail.get())?;
         let committed = Committed::read(disk, &Queue::topic(&dir))?.filter(|committed| committed.id == log_id);
         let end_offset = committed.and_then(|committed| Some(committed.tips.first()?.end_offset)).unwrap_or_default();

@@ -31,11 +31,13 @@ macro_rules! subcommands {
 }
 
 mod agent;
+mod audit;
 mod check;
 mod dead_letter;
 mod generate;
 mod log;
 mod logs;
+mod positions;
 mod reload;
 mod status;
 mod stop;
@@ -54,6 +56,8 @@ subcommands! {
     DeadLetter(dead_letter),
     Log(log),
     Generate(generate),
+    Positions(positions),
+    Audit(audit),
 }
 
 const EXIT_CODES: &str =

@@ -29,6 +29,7 @@ use super::{Disk, File, PRIVATE_FILE, if_found};
 use crate::telemetry::{Incident, Meter};
 
 const HEADER_BYTES: usize = 16;
+const END_MARKER: [u8; HEADER_BYTES] = [0; HEADER_BYTES];
 const MIN_CAPACITY: usize = 64 << 10;
 
 /// What a [`Journal`] keeps.
@@ -113,13 +114,17 @@ impl<S: State> Journal<S> {
         }
         let state = replay(&bytes, path)?;
         let end = bytes.len();
-        bytes.resize(MIN_CAPACITY.max(end * 2), 0);
+        let capacity = MIN_CAPACITY.max(end * 2);
+        bytes.extend(END_MARKER);
 
         // What was just read may have lived only in the page cache, so it is written again before
         // anything rests on it. The best copy goes first; rewriting its own bytes cannot harm it.
         let restore = |path: &Path| match if_found(disk.open(path))? {
-            Some(file) if recovery != Recovery::Lost => overwrite(&*file, &bytes, end).map(|_| file),
-            _ => disk.write_atomically(path, &bytes, PRIVATE_FILE).and_then(|()| disk.open(path)),
+            Some(file) if recovery != Recovery::Lost => overwrite(&*file, &bytes, capacity).map(|_| file),
+            _ => {
+                let padded = [&bytes[..], &vec![0; capacity - bytes.len()]].concat();
+                disk.write_atomically(path, &padded, PRIVATE_FILE).and_then(|()| disk.open(path))
+            }
         };
         let mut copies = [restore(&paths[best])?, restore(&paths[1 - best])?];
         copies.rotate_left(best);
@@ -174,20 +179,25 @@ impl<S: State> Journal<S> {
         self.sequence += 1;
         let mut bytes = snapshot_frame(&self.state, self.sequence)?;
         let end = bytes.len();
-        bytes.resize(self.capacity.max((end + room) * 2), 0);
+        let capacity = self.capacity.max((end + room) * 2);
+        bytes.extend(END_MARKER);
         for (safe, rewritten) in [(good, 1 - good), (1 - good, good)] {
             self.only_good_copy = Some(safe);
-            overwrite(&*self.copies[rewritten], &bytes, end)?;
+            overwrite(&*self.copies[rewritten], &bytes, capacity)?;
         }
-        (self.end, self.capacity, self.only_good_copy) = (end, bytes.len(), None);
+        (self.end, self.capacity, self.only_good_copy) = (end, capacity, None);
         Ok(())
     }
 }
 
-/// Writes the first `used` bytes of `padded` and an end marker, or all if the file has to grow.
-fn overwrite(file: &dyn File, padded: &[u8], used: usize) -> io::Result<()> {
-    let grows = file.length()? < padded.len() as u64;
-    file.write_at(if grows { padded } else { &padded[..used + HEADER_BYTES] }, 0)?;
+/// Writes `bytes` at the start, and grows the file with zeros, a part at a time, to at least `capacity`.
+fn overwrite(file: &dyn File, bytes: &[u8], capacity: usize) -> io::Result<()> {
+    let written = bytes.len().max(file.length()? as usize);
+    file.write_at(bytes, 0)?;
+    let zeros = vec![0; capacity.saturating_sub(written).min(1 << 20)];
+    for at in (written..capacity).step_by(1 << 20) {
+        file.write_at(&zeros[..zeros.len().min(capacity - at)], at as u64)?;
+    }
     file.sync()
 }
 

@@ -37,7 +37,7 @@ pub struct StreamRecord {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Table {
+pub struct Table {
     pub streams: BTreeMap<StreamId, StreamRecord>,
     /// What each owner keeps besides its streams.
     pub notes: BTreeMap<Arc<str>, Box<RawValue>>,
@@ -45,7 +45,7 @@ pub(super) struct Table {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Edit {
+pub enum Edit {
     Add(StreamId, StreamRecord),
     Describe(StreamId, Box<RawValue>),
     Floor(StreamId, Position),
@@ -114,9 +114,9 @@ impl Ledger {
         })))
     }
 
-    /// The saved streams of an agent that may be running, or `None` if it has no ledger.
-    pub fn read(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Option<BTreeMap<StreamId, StreamRecord>>> {
-        Ok(Journal::<Table>::read(disk, &data_dir.join(Self::NAME))?.map(|table| table.streams))
+    /// The saved streams and notes of an agent that may be running, or `None` if it has no ledger.
+    pub fn read(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Option<Table>> {
+        Journal::read(disk, &data_dir.join(Self::NAME))
     }
 
     /// Adds a stage that had committed `marks` before this start.

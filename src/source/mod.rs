@@ -2,6 +2,7 @@
 
 mod exec;
 mod log;
+mod spooldir;
 mod tail;
 
 use crate::flow::{Context, Keys, Source, Streams};
@@ -11,17 +12,19 @@ use crate::flow::{Context, Keys, Source, Streams};
 pub enum SourceOptions {
     Exec(exec::Options),
     Log(log::Options),
+    Spooldir(spooldir::Options),
     Tail(tail::Options),
 }
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &["tail", "exec", "log"];
+    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "exec" => exec::Options::read(keys).map(Self::Exec),
             "log" => log::Options::read(keys).map(Self::Log),
+            "spooldir" => spooldir::Options::read(keys).map(Self::Spooldir),
             "tail" => tail::Options::read(keys).map(Self::Tail),
             _ => None,
         }
@@ -32,6 +35,7 @@ impl SourceOptions {
         match self {
             Self::Exec(options) => options.patterns(),
             Self::Log(options) => options.patterns(),
+            Self::Spooldir(options) => options.patterns(),
             Self::Tail(options) => options.patterns(),
         }
     }
@@ -40,6 +44,7 @@ impl SourceOptions {
     pub fn exclusions(&self) -> Vec<String> {
         match self {
             Self::Exec(_) | Self::Log(_) => Vec::new(),
+            Self::Spooldir(options) => options.exclusions(),
             Self::Tail(options) => options.exclusions(),
         }
     }
@@ -49,6 +54,7 @@ impl SourceOptions {
         match self {
             Self::Exec(options) => options.open(context, streams),
             Self::Log(options) => Ok(Box::new(log::LogSource::open(options, context, streams))),
+            Self::Spooldir(options) => options.open(context, streams),
             Self::Tail(options) => options.open(context, streams),
         }
     }

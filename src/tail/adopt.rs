@@ -38,9 +38,11 @@ impl Tailer {
     pub(super) fn label_for(&self, chain: &Name, sighting: &Sighting) -> Option<Name> {
         let path = &sighting.path;
         let has_known_scheme = || {
-            let records = self.table.chain(chain).iter().map(|&key| &self.table[key].record);
+            let mut paths = self.table.chain(chain).iter().map(|&key| &self.table[key].record.path);
             let scheme = rotation::scheme(path);
-            records.into_iter().any(|record| !record.has_live_name() && rotation::scheme(&record.path) == scheme)
+            paths.any(|known| {
+                rotation::scheme(known) == scheme && rotation::kinship(known, chain) == Some(Kinship::Possible)
+            })
         };
         let is_by_scheme = sighting.kinship? == Kinship::Possible;
         if is_by_scheme && !has_known_scheme() {
@@ -67,7 +69,13 @@ impl Tailer {
     pub(super) fn adopt(&mut self, attempt: &mut Attempt, sightings: &mut [Sighting], index: usize) -> io::Result<()> {
         let chain = attempt.chain.clone();
         let sighting = &mut sightings[index];
-        let Some(label) = self.label_for(&chain, sighting) else { return Ok(()) };
+        let label = self.label_for(&chain, sighting);
+        // The archive of a generation that is still open shows what the chain's rotated names look like.
+        let only_as_twin = label.is_none()
+            && sighting.kinship.is_some()
+            && rotation::without_archive_extension(&sighting.path).is_some()
+            && self.table.nameless().any(|key| *self.table[key].record.chain() == chain);
+        let Some(label) = label.or_else(|| only_as_twin.then(|| chain.clone())) else { return Ok(()) };
         if self.table.with_id(sighting.status.id).is_some_and(|key| self.table[key].has_home()) {
             attempt.wants_retry = true;
             return Ok(());
@@ -101,6 +109,7 @@ impl Tailer {
                 return Ok(());
             }
             Verdict::TwinOf(key) => Role::TwinOf(key),
+            Verdict::New if only_as_twin => return Ok(()),
             Verdict::New if !is_old && self.is_aged(opened.status.stamp.modified) => Role::Aged,
             Verdict::New => Role::Shipped,
         };
@@ -122,14 +131,18 @@ impl Tailer {
         record.set_names(sighting.path.clone(), chain.clone(), label);
         let floor = self.first_position(&mut record, &opened, is_old)?;
         self.agenda.troubles.remove(&sighting.path);
-        if role == Role::Shipped && sighting.path != chain {
-            self.make_way(&chain);
-        }
         let key = self.table.add(record, floor)?;
         self.table[key].needs_recheck = opened.status.stamp.is_fresh();
         self.table.hold(key, opened.content);
         if self.has_scanned {
             self.lively.insert(key);
+        }
+        if role == Role::Shipped
+            && let Some(live) = self.table.at(&chain).filter(|&live| live != key && self.table[live].read.offset == 0)
+        {
+            // The live file is the newest, even if it was seen first.
+            self.let_next_go(live);
+            self.table.move_to_end(live);
         }
         // A caught file may only have been moved.
         attempt.wants_retry |= sighting.caught.is_some();
@@ -138,15 +151,6 @@ impl Tailer {
 
     pub(super) fn is_aged(&self, modified: i64) -> bool {
         self.settings.ignore_older.is_some_and(|limit| age(modified) > limit)
-    }
-
-    /// An empty live file shows no sign of having been filled, copied and emptied again. It is
-    /// recorded anew, so that it comes after the rotated file that is about to be added.
-    fn make_way(&mut self, chain: &Name) {
-        if let Some(live) = self.table.at(chain).filter(|&live| self.table[live].record.extent() == 0) {
-            self.table.discard(live);
-            self.suspect(chain.clone());
-        }
     }
 
     /// Whether the file is a copy of another. Equal content alone never makes it one for good.
@@ -170,14 +174,33 @@ impl Tailer {
                 _ => Verdict::New,
             });
         }
-        if landmarks.is_empty() && sighting.survey.is_none() && self.table.at(chain).is_some() {
-            // It may be a copy that has only just been created.
-            return Ok(if is_young || sighting.status.stamp.length == 0 { Verdict::Wait } else { Verdict::New });
+        let is_empty = landmarks.is_empty() && (sighting.status.stamp.length == 0 || sighting.survey.is_some());
+        if let Some(live) = self.table.at(chain).filter(|_| is_empty) {
+            // It may be a copy that has only just been created. A twin is judged again once it is written.
+            return Ok(Verdict::TwinOf(live));
+        }
+        let is_packed = |&&key: &&Key| {
+            self.table[key].record.form == Form::Archive && self.table[key].record.landmarks == *landmarks
+        };
+        if sighting.caught.is_some()
+            && let Some(&key) = self.table.chain(chain).iter().find(is_packed)
+        {
+            return Ok(Verdict::TwinOf(key));
+        }
+        if let Some(verdict) = self.judge_by_archive(chain, sightings, index, landmarks, is_young) {
+            return Ok(verdict);
         }
         let plain = rotation::without_archive_extension(&sighting.path);
         let is_source = |path: &Path| plain.as_deref() == Some(path);
-        for other in sightings[index + 1..].iter().filter(|other| other.caught.is_some() || is_source(&other.path)) {
-            if plain.is_some()
+        // A copy that is younger than the live file, which may be about to be truncated.
+        let is_fresh_copy_of = |live: &Sighting| {
+            let (ours, theirs) = (sighting.status, live.status);
+            let is_later = ours.stamp.modified >= theirs.stamp.modified || ours.stamp.length < theirs.stamp.length;
+            is_young && live.path == *chain && ours.id.is_born_after(theirs.id) && is_later
+        };
+        for other in &sightings[index + 1..] {
+            let is_packed_from = plain.is_some() && (other.caught.is_some() || is_source(&other.path));
+            if (is_packed_from || (plain.is_none() && !landmarks.is_empty() && is_fresh_copy_of(other)))
                 && self.label_for(chain, other).is_some()
                 && other.open()?.content.has(landmarks.samples())?
             {
@@ -190,8 +213,9 @@ impl Tailer {
         let newest = self.table.chain(chain).iter().rev().copied();
         let newest =
             newest.filter(|&key| self.table[key].has_home() && !matches!(self.table[key].record.role, Role::TwinOf(_)));
-        let originals: Vec<Key> =
-            source.into_iter().chain(self.table.at(chain)).chain(newest.take(ORIGINALS)).collect();
+        let deleted = self.table.nameless().filter(|&key| self.table[key].record.chain() == chain);
+        let originals = source.into_iter().chain(self.table.at(chain)).chain(deleted).chain(newest.take(ORIGINALS));
+        let originals: Vec<Key> = originals.collect();
         for key in originals {
             if !self.table.contains(key) {
                 continue;
@@ -206,12 +230,37 @@ impl Tailer {
         Ok(Verdict::New)
     }
 
+    /// A file beside an archive of its name is about to be deleted, or is being unpacked.
+    fn judge_by_archive(
+        &self,
+        chain: &Name,
+        sightings: &[Sighting],
+        index: usize,
+        landmarks: &Landmarks,
+        is_young: bool,
+    ) -> Option<Verdict> {
+        ["gz", "zst"].into_iter().find_map(|extension| {
+            let archive = sightings[index].path.with_added_extension(extension);
+            let Some(key) = self.table.at(&archive) else {
+                let is_old = sightings.iter().any(|other| *other.path == archive && self.is_old(chain, other));
+                return (is_old && is_young).then_some(Verdict::Wait);
+            };
+            let record = &self.table[key].record;
+            if record.landmarks == *landmarks {
+                return Some(Verdict::TwinOf(if let Role::TwinOf(original) = record.role { original } else { key }));
+            }
+            let is_beginning =
+                landmarks.tip.offset < record.length() && record.landmarks.fixed.starts_with(&landmarks.fixed);
+            (is_beginning && is_young).then_some(Verdict::Wait)
+        })
+    }
+
     fn first_position(&mut self, record: &mut Record, opened: &Opened, is_old: bool) -> io::Result<Position> {
         let start = if self.is_first_start { self.settings.start } else { Start::Beginning };
         let position = if matches!(record.role, Role::TwinOf(_)) {
             Position::default()
         } else if is_old || (opened.is_archive && start == Start::End) {
-            record.landmarks.tip
+            record.landmarks.tip.into()
         } else if opened.is_archive || start == Start::Beginning {
             Position::default()
         } else {

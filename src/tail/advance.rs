@@ -48,6 +48,10 @@ impl Tailer {
 
     /// Whether the generation before has been drained. If not, that one will wake this one.
     fn may_read(&mut self, key: Key) -> bool {
+        if !self.table[key].place.may_read && self.agenda.is_unsettled(self.table[key].record.chain()) {
+            // An older file may be about to come to light. Reconciling wakes the whole chain.
+            return false;
+        }
         if !self.table[key].place.may_read
             && let Some(earlier) = self.table.before(key)
             && !self.table[earlier].place.is_drained
@@ -56,8 +60,10 @@ impl Tailer {
                 // The writer has moved on, so this look shows all that it left behind.
                 self.table[earlier].place.goal = Some(0);
                 self.inspect(earlier);
-                self.table[earlier].place.goal = Some(self.table[earlier].record.length());
-                self.enqueue(earlier);
+                if self.table.contains(earlier) {
+                    self.table[earlier].place.goal = Some(self.table[earlier].record.length());
+                    self.enqueue(earlier);
+                }
             }
             return false;
         }
@@ -87,6 +93,9 @@ impl Tailer {
         let reader = generation.reader.as_mut().expect("it was prepared");
         let turn = reader.turn(&content, &generation.record, end, emit);
         (generation.read, generation.emitted) = (reader.position().into(), reader.decoder.emitted());
+        if turn.is_ok() {
+            self.agenda.troubles.remove(&generation.record.path);
+        }
         if turn.as_ref().is_ok_and(|turn| *turn == Turn::Read) {
             return turn;
         }

@@ -1,10 +1,10 @@
 //! The chains that have to be reconciled, now or later.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
 use std::time::Instant;
 
-use super::content::Content;
+use super::events::Caught;
+use super::identity::FileId;
 use super::record::Name;
 
 /// A reason to reconcile a chain.
@@ -16,12 +16,14 @@ pub struct Suspicion {
     /// How often it has been put off for trouble that may pass.
     pub retries: u8,
     /// Files of the chain that were opened when they were created.
-    pub caught: Vec<(PathBuf, Content)>,
+    pub caught: Vec<Caught>,
+    /// The files that the last attempt saw.
+    pub view: Vec<(Name, FileId)>,
 }
 
 impl Suspicion {
     pub fn since(since: Instant) -> Self {
-        Self { since, upsets: 0, retries: 0, caught: Vec::new() }
+        Self { since, upsets: 0, retries: 0, caught: Vec::new(), view: Vec::new() }
     }
 }
 
@@ -49,7 +51,11 @@ impl Agenda {
             due = due.min(known_due);
             suspicion.since = suspicion.since.max(known.since);
             suspicion.upsets = suspicion.upsets.max(known.upsets);
+            suspicion.retries = suspicion.retries.min(known.retries);
             suspicion.caught.splice(..0, known.caught);
+            if suspicion.view.is_empty() {
+                suspicion.view = known.view;
+            }
         }
         self.order.insert((due, length, chain.clone()));
         self.suspicions.insert(chain, (due, suspicion));
@@ -77,6 +83,10 @@ impl Agenda {
 
     pub fn is_retrying(&self, chain: &Name) -> bool {
         self.suspicions.get(chain).is_some_and(|(_, suspicion)| suspicion.retries > 0)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.suspicions.values().all(|(_, suspicion)| suspicion.retries > 0)
     }
 
     /// Whether the chain has changed in a way that has not been looked into yet.

@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use super::Tailer;
 use super::generation::Key;
 use super::identity::{Landmarks, Sample};
-use super::record::{Fate, Form, Name, Presence, Reason, Role};
+use super::record::{Fate, Form, Name, Presence, Reason, Record, Role};
 use super::rotation;
 use super::sighting::{Opened, Sighting, link_target};
-use crate::event::Position;
 
 /// How far the clocks of a file and its copy, and our saved record of them, may disagree.
 const CLOCK_SLACK: i64 = Duration::from_secs(3).as_nanos() as i64;
@@ -19,7 +18,8 @@ const CLOCK_SLACK: i64 = Duration::from_secs(3).as_nanos() as i64;
 pub enum Share {
     /// All that we know of it.
     Whole,
-    /// A beginning: the copy was made before the last lines that we saw were written.
+    /// A beginning: the last lines that we saw were written between its copy and its truncation. A
+    /// banner could pass for that, so only a generation that has just been truncated may settle for it.
     Beginning,
 }
 
@@ -36,25 +36,26 @@ impl Tailer {
     }
 
     /// Reads an archive through, once, for all that the chain's generations may ask of it.
-    pub(super) fn survey(&self, chain: &Name, sighting: &mut Sighting, opened: &Opened) -> io::Result<()> {
+    pub(super) fn survey(&mut self, chain: &Name, sighting: &mut Sighting, opened: &Opened) -> io::Result<()> {
         if opened.is_archive && sighting.survey.is_none() {
-            let claimants =
-                self.table.chain(chain).iter().filter(|&&key| self.table[key].record.presence != Presence::Named);
-            let offsets: Vec<u64> = claimants.flat_map(|&key| self.evidence(key)).map(|sample| sample.offset).collect();
-            let go_on = || {
-                self.meter.step();
-                !self.stop.is_requested()
-            };
-            sighting.survey = Some(opened.content.survey(&offsets, go_on)?);
+            let homeless = self.table.chain(chain).iter().filter(|&&key| !self.table[key].has_home());
+            let offsets = homeless.flat_map(|&key| self.evidence(key)).map(|sample| sample.offset).collect();
+            sighting.survey = Some(self.surveyor.survey(chain, opened, offsets)?);
         }
         Ok(())
     }
 
     /// The generation's own file is at `sighting`, though perhaps with other content by now.
     pub(super) fn rename(&mut self, key: Key, sighting: &Sighting) {
+        let Record { path, chain, label, target, .. } = self.table[key].record.clone();
         self.move_to(key, sighting);
         if let Err(error) = self.compare(key, sighting.status) {
             self.fail(key, &error);
+        }
+        if self.table.contains(key) && self.table[key].record.was_truncated() {
+            // It ended before the rename, so its copy is to be found by the old name.
+            self.table.edit(key, |record| *record = Record { path, chain, label, target, ..record.clone() });
+            self.suspect(self.table[key].record.chain().clone());
         }
     }
 
@@ -67,9 +68,10 @@ impl Tailer {
             (chain, label) = (self.chain_of(&path), path.clone());
         }
         let target = link_target(&path);
+        let presence = if sighting.caught.is_some() { Presence::Unnamed } else { Presence::Named };
         self.table.edit(key, |record| {
             record.set_names(path, chain, label);
-            (record.target, record.id, record.presence) = (target, sighting.status.id, Presence::Named);
+            (record.target, record.id, record.presence) = (target, sighting.status.id, presence);
         });
         let record = &self.table[key].record;
         if let Some(gap) = record.lost.filter(|gap| gap.from < record.length()) {
@@ -85,7 +87,10 @@ impl Tailer {
         let generation = &self.table[key];
         let (record, status) = (&generation.record, sighting.status);
         let is_same_file = record.id.survives_as(status.id);
-        if record.landmarks.is_empty() || sighting.caught.is_some() || (record.was_truncated() && is_same_file) {
+        if record.landmarks.is_empty()
+            || (sighting.caught.is_some() && (sighting.path == *chain || generation.has_home()))
+            || (record.was_truncated() && is_same_file)
+        {
             return false;
         }
         if is_same_file || self.settings.spool.is_some() {
@@ -94,16 +99,19 @@ impl Tailer {
         let is_archive = rotation::without_archive_extension(&sighting.path).is_some();
         if sighting.path == record.path && share == Share::Whole && !record.was_truncated() {
             // Replaced in place, unless it is known to have been rotated.
-            let has_twin =
-                || self.table.chain(chain).iter().any(|&other| self.table[other].record.role == Role::TwinOf(key));
-            return !has_twin();
+            let mut records = self.table.chain(chain).iter().map(|&other| &self.table[other].record);
+            return !records.any(|other| other.role == Role::TwinOf(key) && other.length() > 0);
         }
-        let has_moved = is_archive || record.has_live_name() || sighting.path.parent() != record.path.parent();
+        let has_moved = is_archive
+            || record.form == Form::Archive
+            || record.has_live_name()
+            || record.was_truncated()
+            || sighting.path.parent() != record.path.parent();
         let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
         let fits = match share {
             Share::Whole => later_by >= -CLOCK_SLACK,
             Share::Beginning => {
-                (record.was_truncated() || is_archive) && later_by <= CLOCK_SLACK && !self.is_old(chain, sighting)
+                record.presence == Presence::Truncated && later_by <= CLOCK_SLACK && !self.is_old(chain, sighting)
             }
         };
         !generation.has_home() && sighting.path != *chain && has_moved && fits
@@ -173,13 +181,15 @@ impl Tailer {
         self.table.chain(chain).iter().copied().filter(is_needed).collect()
     }
 
-    /// Whether text that ends at `tip` is a beginning of the generation's own file.
+    /// Whether the text of these landmarks is a beginning of the generation's own file.
     pub(super) fn is_copy_of(&mut self, key: Key, landmarks: &Landmarks) -> io::Result<bool> {
         let generation = &self.table[key];
-        if !generation.has_home() || generation.record.form == Form::Archive || landmarks.tip == Position::default() {
+        if !generation.has_home() || generation.record.form == Form::Archive || landmarks.tip.offset == 0 {
             return Ok(false);
         }
-        let is_copy = self.content_of(key).and_then(|content| content.has(landmarks.samples()));
+        // A generation of which nothing is known could not claim its twin later.
+        let is_known = !generation.record.landmarks.is_empty();
+        let is_copy = self.content_of(key).and_then(|content| Ok(is_known && content.has(landmarks.samples())?));
         if !matches!(is_copy, Ok(true)) {
             // If it has only just been truncated, the caller has to start again.
             self.table[key].needs_recheck = true;

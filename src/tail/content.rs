@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 
-use super::identity::{Landmarks, Sample, Status};
+use super::identity::{Landmarks, Sample, Status, Tip};
 use super::rotation;
 use crate::event::Position;
 use crate::records::{WINDOW_BYTES, Window};
@@ -18,6 +18,8 @@ use crate::records::{WINDOW_BYTES, Window};
 /// Zeros that a network file system may be showing in place of data that has yet to arrive.
 pub const SUSPECT_ZEROS: [u8; 4] = [0; 4];
 
+/// An empty zstd frame.
+const SMALLEST_ARCHIVE_BYTES: u64 = 9;
 const INFLATE_BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,7 +99,7 @@ impl Content {
 
     /// Whether the file is named as an archive, and too short to show that it is one.
     pub fn is_archive_stub(path: &Path, status: Status) -> bool {
-        status.stamp.length < 10 && rotation::without_archive_extension(path).is_some()
+        status.stamp.length < SMALLEST_ARCHIVE_BYTES && rotation::without_archive_extension(path).is_some()
     }
 
     /// The text from its start.
@@ -141,9 +143,9 @@ impl Content {
 
     /// `known`, extended to `length` bytes of a plain file. Zeros count only up to `trusted`.
     pub fn landmarks(&self, known: &Landmarks, length: u64, trusted: u64) -> io::Result<Landmarks> {
-        let sample = |offset| -> io::Result<Option<Position>> {
+        let sample = |offset| -> io::Result<Option<Tip>> {
             let is_firm = |window: &Window| offset <= trusted || find_suspect_zeros(window.bytes()).is_none();
-            Ok(self.window(offset)?.filter(is_firm).map(|window| position(offset, &window)))
+            Ok(self.window(offset)?.filter(is_firm).map(|window| Tip { offset, fingerprint: window.fingerprint() }))
         };
         let mut landmarks = known.clone();
         for offset in Landmarks::offsets().skip(known.fixed.len()).take_while(|&offset| offset <= length) {
@@ -177,7 +179,10 @@ impl Content {
         }
         let fixed = Landmarks::offsets().map_while(|offset| Some(*fingerprints.get(&offset)? as u32)).collect();
         fingerprints.insert(offset, window.fingerprint());
-        Ok(Survey { landmarks: Landmarks { fixed, tip: position(offset, &window) }, fingerprints })
+        Ok(Survey {
+            landmarks: Landmarks { fixed, tip: Tip { offset, fingerprint: window.fingerprint() } },
+            fingerprints,
+        })
     }
 }
 

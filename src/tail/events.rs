@@ -1,6 +1,7 @@
 //! Change events. They wake the tailer early, and nothing depends on them.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Settings;
 use super::content::Content;
-use super::identity::{Status, is_absence};
+use super::identity::is_absence;
 
 /// Past this many paths, one look at everything is cheaper than remembering each.
 const MAX_PATHS: usize = 16 << 10;
@@ -20,17 +21,35 @@ const STEADY_GAP: Duration = Duration::from_millis(4);
 /// Under a steady load, lines gather for this long and are read together.
 const GATHER: Duration = Duration::from_millis(20);
 
+/// A new file, opened at once in case it is short-lived.
+pub struct Caught {
+    pub path: PathBuf,
+    pub content: Content,
+    /// Its clones count the descriptors that are held this way.
+    _token: Arc<()>,
+}
+
+impl Caught {
+    /// A descriptor that the tailer had already.
+    pub fn unannounced(path: PathBuf, content: Content) -> Self {
+        Self { path, content, _token: Arc::default() }
+    }
+}
+
 #[derive(Default)]
 pub struct News {
     pub written: HashSet<PathBuf>,
     /// Names that came or went.
     pub named: HashSet<PathBuf>,
-    /// New files, opened at once in case they are short-lived.
-    pub caught: Vec<(PathBuf, Content)>,
+    pub caught: Vec<Caught>,
     /// New files that were gone even so.
     pub missed: HashSet<PathBuf>,
     pub overflowed: bool,
     woken: bool,
+    /// Some of the writes are part of a steady load.
+    is_steady: bool,
+    /// So were the last news, and the tailer will come for these unasked.
+    is_expected: bool,
 }
 
 /// Where the tailer waits.
@@ -56,12 +75,25 @@ impl Inbox {
         self.arrived.notify_one();
     }
 
+    fn post_write(&self, path: PathBuf, is_steady: bool) {
+        let mut news = self.news.lock();
+        news.is_steady |= is_steady;
+        if is_steady && news.is_expected && news.written.len() < MAX_PATHS {
+            news.written.insert(path);
+        } else {
+            drop(news);
+            self.post(|news| drop(news.written.replace(path)));
+        }
+    }
+
     pub fn take(&self, wait: Duration) -> Option<News> {
         let mut news = self.news.lock();
         if !news.woken && !wait.is_zero() {
+            let wait = if news.is_expected { wait.min(GATHER + STEADY_GAP) } else { wait };
             self.arrived.wait_for(&mut news, wait);
         }
-        news.woken.then(|| std::mem::take(&mut *news))
+        let next = News { is_expected: news.is_steady, ..News::default() };
+        (news.woken || news.is_expected).then(|| std::mem::replace(&mut *news, next))
     }
 }
 
@@ -69,10 +101,15 @@ impl Inbox {
 pub struct Watcher([RecommendedWatcher; 2]);
 
 impl Watcher {
-    /// At most `max_caught` descriptors wait in the inbox.
+    /// At most `max_caught` descriptors are held as [`Caught`].
     pub fn new(inbox: &Arc<Inbox>, settings: &Arc<Settings>, max_caught: usize) -> notify::Result<Self> {
-        let mut names =
-            Names { inbox: inbox.clone(), settings: settings.clone(), max_caught, unopened: HashSet::new() };
+        let mut names = Names {
+            inbox: inbox.clone(),
+            settings: settings.clone(),
+            max_caught,
+            token: Arc::default(),
+            unopened: HashSet::new(),
+        };
         let mut writes = Writes { inbox: inbox.clone(), last: (PathBuf::new(), Instant::now()), streak: 0 };
         let only = |kinds| Config::default().with_event_kinds(kinds);
         let name_kinds = EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME;
@@ -96,11 +133,20 @@ struct Names {
     inbox: Arc<Inbox>,
     settings: Arc<Settings>,
     max_caught: usize,
+    token: Arc<()>,
     /// Announced but not found. The next event tells whether each was renamed or deleted.
     unopened: HashSet<PathBuf>,
 }
 
 impl Names {
+    fn catch(&self, path: &Path) -> io::Result<Option<Caught>> {
+        // Even a brief opening would release the writer that waits on a named pipe.
+        if !path.metadata()?.is_file() || Arc::strong_count(&self.token) > self.max_caught {
+            return Ok(None);
+        }
+        Ok(Some(Caught { path: path.to_owned(), content: Content::open(path)?.0, _token: self.token.clone() }))
+    }
+
     fn handle(&mut self, event: notify::Result<Event>) {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
             self.unopened.clear();
@@ -111,19 +157,14 @@ impl Names {
             EventKind::Create(CreateKind::File) | EventKind::Modify(ModifyKind::Name(RenameMode::To))
         );
         for path in event.paths {
-            let may_catch = is_new
-                && self.settings.wants(&path)
-                && self.inbox.news.lock().caught.len() < self.max_caught
-                // Even a brief opening would release the writer that waits on a named pipe.
-                && !Status::of(&path).is_ok_and(|status| status.is_some_and(|status| !status.is_regular));
-            let opened = may_catch.then(|| Content::open(&path));
+            let opened = (is_new && self.settings.wants(&path)).then(|| self.catch(&path));
             let is_missed = !is_new && self.unopened.remove(&path) && matches!(event.kind, EventKind::Remove(_));
             self.inbox.post(|news| {
                 if is_missed {
                     news.missed.insert(path.clone());
                 }
                 match opened {
-                    Some(Ok((content, _))) => news.caught.push((path.clone(), content)),
+                    Some(Ok(caught)) => news.caught.extend(caught),
                     Some(Err(error)) if is_absence(&error) && !path.is_symlink() => {
                         self.unopened.insert(path.clone());
                     }
@@ -151,7 +192,7 @@ impl Writes {
         let gap = self.last.1.elapsed();
         // Blocking with events queued would only make the queue grow. An event was not queued
         // behind the previous one if it equals that one, or if we had to wait for it.
-        let found_queue_empty = path == self.last.0 || gap > Duration::from_micros(80);
+        let found_queue_empty = path == self.last.0 || gap > Duration::from_micros(50);
         if gap > STEADY_GAP {
             self.streak = 0;
         } else if found_queue_empty {
@@ -163,9 +204,7 @@ impl Writes {
             self.streak = 6;
         }
         self.last.0.clone_from(&path);
-        self.inbox.post(|news| {
-            news.written.insert(path);
-        });
+        self.inbox.post_write(path, self.streak >= 6);
         self.last.1 = Instant::now();
     }
 }

@@ -265,7 +265,7 @@ impl Folders {
                 self.known.entry(path.clone()).or_default().is_incidental = false;
             }
             self.suspect(&path);
-            if !entry.is_folder {
+            if !entry.is_folder || self.settings.paths.iter().any(|pattern| pattern.as_literal() == Some(&path)) {
                 self.changes.push((path, at));
             }
         }

@@ -19,6 +19,11 @@ impl FileId {
         self.1
     }
 
+    /// False if the file system does not say.
+    pub fn is_born_after(self, other: Self) -> bool {
+        self.2 > other.2
+    }
+
     /// Whether both are one file, though the device may have been given another number.
     pub fn survives_as(self, other: Self) -> bool {
         (self.1, self.2) == (other.1, other.2)
@@ -27,13 +32,24 @@ impl FileId {
 
 /// What changes whenever a file is written. Times are nanoseconds since the epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(u64, i64, i64)", into = "(u64, i64, i64)")]
 pub struct Stamp {
-    #[serde(rename = "n")]
     pub length: u64,
-    #[serde(rename = "m")]
     pub modified: i64,
-    #[serde(rename = "c")]
     pub changed: i64,
+}
+
+/// The saved form is short, since there may be very many. The two times are mostly equal.
+impl From<Stamp> for (u64, i64, i64) {
+    fn from(stamp: Stamp) -> Self {
+        (stamp.length, stamp.modified, stamp.changed.wrapping_sub(stamp.modified))
+    }
+}
+
+impl From<(u64, i64, i64)> for Stamp {
+    fn from((length, modified, later_by): (u64, i64, i64)) -> Self {
+        Self { length, modified, changed: modified.wrapping_add(later_by) }
+    }
 }
 
 impl Stamp {
@@ -106,10 +122,42 @@ impl From<Metadata> for Status {
 /// Fingerprints of some content: at the offsets 32, 128, 512 and so on, and at its last known end.
 /// A shared banner cannot cover them all, and a copy of any length holds some of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(Vec<u32>, u64, u64)", into = "(Vec<u32>, u64, u64)")]
 pub struct Landmarks {
     /// The low half of each fingerprint.
     pub fixed: Vec<u32>,
-    pub tip: Position,
+    pub tip: Tip,
+}
+
+/// The last known end of some content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tip {
+    pub offset: u64,
+    pub fingerprint: u64,
+}
+
+impl From<Landmarks> for (Vec<u32>, u64, u64) {
+    fn from(Landmarks { fixed, tip }: Landmarks) -> Self {
+        (fixed, tip.offset, tip.fingerprint)
+    }
+}
+
+impl From<(Vec<u32>, u64, u64)> for Landmarks {
+    fn from((fixed, offset, fingerprint): (Vec<u32>, u64, u64)) -> Self {
+        Self { fixed, tip: Tip { offset, fingerprint } }
+    }
+}
+
+impl From<Tip> for Position {
+    fn from(Tip { offset, fingerprint }: Tip) -> Self {
+        Self { offset, fingerprint, ..Self::default() }
+    }
+}
+
+impl From<Tip> for Sample {
+    fn from(tip: Tip) -> Self {
+        Position::from(tip).into()
+    }
 }
 
 /// A claim that the bytes before `offset` have this fingerprint, of which the low half is compared.

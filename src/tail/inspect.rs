@@ -4,7 +4,9 @@ use std::io;
 use std::time::Instant;
 
 use super::Tailer;
+use super::agenda::Suspicion;
 use super::content::Content;
+use super::events::Caught;
 use super::generation::Key;
 use super::identity::{Status, is_absence};
 use super::record::{Form, Presence, Role};
@@ -68,7 +70,8 @@ impl Tailer {
                 self.lose_home(key, Presence::Unnamed);
             }
             (Role::TwinOf(_), _) | (_, Form::Archive) => {
-                (record.stamp, generation.needs_recheck) = (status.stamp, false)
+                (record.stamp, generation.needs_recheck) = (status.stamp, false);
+                self.agenda.troubles.remove(&record.path);
             }
             _ => self.compare_content(key)?,
         }
@@ -78,6 +81,17 @@ impl Tailer {
     fn compare_content(&mut self, key: Key) -> io::Result<()> {
         let content = self.content_of(key)?;
         let stamp = content.status()?.stamp;
+        if stamp.length > 0 && self.is_blank(key) {
+            // Nothing tells how often it has been filled, copied and emptied since, so it is judged afresh.
+            let record = &self.table[key].record;
+            let (chain, caught) =
+                (record.chain().clone(), vec![Caught::unannounced(record.path.to_path_buf(), content)]);
+            self.let_next_go(key);
+            self.table.discard(key);
+            self.agenda.add(chain, Suspicion { caught, ..Suspicion::since(Instant::now()) });
+            self.homes_lost += 1;
+            return Ok(());
+        }
         let generation = &mut self.table[key];
         let record = &mut generation.record;
         // New landmarks come first, so that the check of the old ones vouches for them.
@@ -109,6 +123,16 @@ impl Tailer {
         }
         self.enqueue(key);
         Ok(())
+    }
+
+    /// Whether it was empty when last seen, and has a name under which it would be found again.
+    fn is_blank(&self, key: Key) -> bool {
+        let generation = &self.table[key];
+        let record = &generation.record;
+        record.extent().max(generation.read.offset) == 0
+            && record.presence == Presence::Named
+            && self.table.streams.cuts_after(generation.stream, 0).is_empty()
+            && self.chain_of(&record.path) == *record.chain()
     }
 
     /// The descriptor of a generation that has a home, opened again if need be.

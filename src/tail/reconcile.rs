@@ -10,13 +10,19 @@ use super::Tailer;
 use super::agenda::Suspicion;
 use super::claim::Share;
 use super::content::not_regular;
+use super::events::Caught;
 use super::generation::Key;
 use super::identity::{Status, age, is_absence};
-use super::record::{Form, Name, Presence};
+use super::record::{Form, Name, Presence, Role};
+use super::rotation::Kinship;
 use super::sighting::{Haunts, Sighting};
 
-/// After this many fresh starts, a folder that never stands still is taken as it is.
-const MAX_UPSETS: u8 = 8;
+/// After this many fresh starts, a chain that never stands still is taken as it is.
+const MAX_UPSETS: u8 = 200;
+/// The pause before each fresh start but the first few.
+const UPSET_PAUSE: Duration = Duration::from_millis(5);
+/// The pause while an archive is being read through, or a spooled file settles.
+const WAIT: Duration = Duration::from_millis(20);
 /// How long a generation with unread bytes is searched for before they are reported lost.
 const SEARCH: Duration = Duration::from_secs(2);
 /// The same while a file that might hold them cannot be read.
@@ -37,6 +43,8 @@ pub struct Attempt {
     pub wants_retry: bool,
     /// A file of the chain cannot be read.
     is_hindered: bool,
+    /// It cannot be finished yet, through no change in the folders.
+    is_waiting: bool,
 }
 
 /// The attempt rests on something that is no longer true.
@@ -55,12 +63,14 @@ impl Tailer {
             // A copy is made before its original goes, so only a later listing is sure to show it.
             suspicion.since = Instant::now();
         }
+        if let Some(again) = self.agenda.take(&chain) {
+            suspicion.since = suspicion.since.max(again.since);
+            suspicion.caught.extend(again.caught);
+        }
         let haunts = self.haunts(&chain);
         if let Err(later) = self.refresh(&haunts, suspicion.since) {
-            self.agenda.take(&chain);
-            return self.agenda.add_for(later, chain, suspicion);
+            return self.agenda.add_for(later, chain, Suspicion { retries: 0, ..suspicion });
         }
-        suspicion.caught.extend(self.agenda.take(&chain).into_iter().flat_map(|again| again.caught));
         let mut attempt = Attempt {
             chain: chain.clone(),
             haunts,
@@ -68,11 +78,21 @@ impl Tailer {
             homes_lost: self.homes_lost,
             wants_retry: false,
             is_hindered: false,
+            is_waiting: false,
         };
-        if self.attempt(&mut attempt, &suspicion).is_err() {
+        if self.attempt(&mut attempt, &mut suspicion).is_err() {
+            let now = Instant::now();
+            if attempt.is_waiting {
+                let pause = if self.surveyor.is_busy_with_other_than(&chain) { WAIT * 10 } else { WAIT };
+                return self.agenda.add_for(now + pause, chain, Suspicion { retries: 0, ..suspicion });
+            }
             attempt.haunts.folders.iter().for_each(|folder| self.folders.suspect(folder));
             let upsets = suspicion.upsets.saturating_add(1);
-            return self.agenda.add(chain, Suspicion { since: Instant::now(), upsets, ..suspicion });
+            let pause = if upsets > 2 { UPSET_PAUSE } else { Duration::ZERO };
+            return self.agenda.add_for(now + pause, chain, Suspicion { since: now, upsets, retries: 0, ..suspicion });
+        }
+        if !attempt.is_hindered && !attempt.wants_retry {
+            self.surveyor.forget(&chain);
         }
         let is_searching = self.table.chain(&chain).iter().any(|&key| self.table[key].is_searching());
         if self.once.is_none() && (attempt.wants_retry || attempt.is_hindered || is_searching) {
@@ -82,31 +102,26 @@ impl Tailer {
         }
     }
 
-    fn attempt(&mut self, attempt: &mut Attempt, suspicion: &Suspicion) -> Result<(), Upset> {
+    fn attempt(&mut self, attempt: &mut Attempt, suspicion: &mut Suspicion) -> Result<(), Upset> {
         let chain = attempt.chain.clone();
         let mut sightings = self.look(attempt, suspicion)?;
         sightings.sort_by_cached_key(|sighting| sighting.age(&chain));
-        for share in [Share::Whole, Share::Beginning] {
-            self.let_twins_be_claimed(attempt, share)?;
-            let mut unclaimed = Vec::new();
-            let mut claimants = self.claimants(&chain);
-            for mut sighting in sightings {
-                match self.offer(&chain, &mut claimants, &mut sighting, share) {
-                    Ok(true) => {}
-                    Ok(false) => unclaimed.push(sighting),
-                    Err(error) => self.hinder(attempt, &sighting, &error)?,
-                }
-            }
-            sightings = unclaimed;
-        }
+        let sightings = self.offer_all(attempt, sightings, Share::Whole)?;
         // A file that was being renamed during the listing could be older than those that were seen.
         let has_past = !self.table.chain(&chain).is_empty();
         let is_delicate = (has_past || sightings.len() > 1)
             && (sightings.iter().any(|sighting| self.label_for(&chain, sighting).is_some())
                 || self.table.chain(&chain).iter().any(|&key| self.table[key].is_searching()));
         if is_delicate && attempt.is_strict && attempt.haunts.folders.iter().any(|f| self.folders.has_changed(f)) {
-            return Err(Upset);
+            // If two looks in a row agree, it is other files that come and go.
+            let known = self.table.chain(&chain).iter().map(|&key| &self.table[key].record);
+            let view = known.map(|record| (record.path.clone(), record.id));
+            let view: Vec<_> = view.chain(sightings.iter().map(|seen| (seen.path.clone(), seen.status.id))).collect();
+            if std::mem::replace(&mut suspicion.view, view) != suspicion.view {
+                return Err(Upset);
+            }
         }
+        let mut sightings = self.offer_all(attempt, sightings, Share::Beginning)?;
         for index in 0..sightings.len() {
             self.check(attempt)?;
             if let Err(error) = self.adopt(attempt, &mut sightings, index) {
@@ -138,6 +153,15 @@ impl Tailer {
                     attempt.wants_retry = true;
                     continue;
                 }
+                Ok(Some(_))
+                    if self.settings.pattern_of(&path).is_some_and(|pattern| pattern.as_literal().is_some()) =>
+                {
+                    self.report_trouble(
+                        path,
+                        &io::Error::other("it is a folder; end the path with /* to read its files"),
+                    );
+                    continue;
+                }
                 Ok(_) => {
                     self.agenda.troubles.remove(&path);
                     attempt.wants_retry |= path.is_symlink();
@@ -154,12 +178,12 @@ impl Tailer {
                 sightings.push(sighting);
             }
         }
-        for (path, content) in &suspicion.caught {
+        for Caught { path, content, .. } in &suspicion.caught {
             if let Ok(status) = content.status()
                 && self.table.with_id(status.id).is_none()
                 && sightings.iter().all(|sighting| sighting.status.id != status.id)
             {
-                let (kinship, caught) = (Some(super::rotation::Kinship::Sure), Some(content.clone()));
+                let (kinship, caught) = (Some(Kinship::Sure), Some(content.clone()));
                 sightings.push(Sighting { path: path.into(), status, kinship, caught, survey: None });
             }
         }
@@ -189,6 +213,26 @@ impl Tailer {
         true
     }
 
+    /// Returns the files that no generation takes.
+    fn offer_all(
+        &mut self,
+        attempt: &mut Attempt,
+        sightings: Vec<Sighting>,
+        share: Share,
+    ) -> Result<Vec<Sighting>, Upset> {
+        self.let_twins_be_claimed(attempt, share)?;
+        let mut unclaimed = Vec::new();
+        let mut claimants = self.claimants(&attempt.chain);
+        for mut sighting in sightings {
+            match self.offer(&attempt.chain, &mut claimants, &mut sighting, share) {
+                Ok(true) => {}
+                Ok(false) => unclaimed.push(sighting),
+                Err(error) => self.hinder(attempt, &sighting, &error)?,
+            }
+        }
+        Ok(unclaimed)
+    }
+
     /// Offers a file to the generations that look for one, and says whether one took it.
     fn offer(
         &mut self,
@@ -215,14 +259,15 @@ impl Tailer {
         twins.sort_by_key(|&twin| std::cmp::Reverse(self.table[twin].record.length()));
         for twin in twins {
             let record = &self.table[twin].record;
-            let (super::record::Role::TwinOf(key), Ok(Some(status))) = (record.role, Status::of(&record.path)) else {
-                continue;
+            let caught = self.table[twin].content.clone().filter(|_| record.presence != Presence::Named);
+            let status = caught.as_ref().map_or_else(|| Status::of(&record.path), |content| content.status().map(Some));
+            let (Role::TwinOf(key), Ok(Some(status))) = (record.role, status) else {
+                return if attempt.is_strict { Err(Upset) } else { Ok(()) };
             };
             if status.id != record.id {
                 return Err(Upset);
             }
-            let mut sighting =
-                Sighting { path: record.path.clone(), status, kinship: None, caught: None, survey: None };
+            let mut sighting = Sighting { path: record.path.clone(), status, kinship: None, caught, survey: None };
             match self.claim(key, &attempt.chain, &mut sighting, share) {
                 Ok(true) => self.table.discard(twin),
                 Ok(false) => {}
@@ -234,23 +279,22 @@ impl Tailer {
 
     /// A file could not be read.
     fn hinder(&mut self, attempt: &mut Attempt, sighting: &Sighting, error: &io::Error) -> Result<(), Upset> {
-        if is_absence(error) && attempt.is_strict {
+        let is_damaged = error.raw_os_error().is_none() && error.kind() != ErrorKind::NotFound;
+        let patience = self.settings.spool.as_ref().map_or(ARCHIVE_PATIENCE, |spool| spool.settle);
+        let is_young = age(sighting.status.stamp.changed) < patience;
+        let is_spooled = self.settings.spool.is_some();
+        attempt.is_waiting = matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) && is_damaged
+            || (is_spooled && is_damaged && is_young && self.once.is_some());
+        if attempt.is_waiting || (is_absence(error) && attempt.is_strict) {
             return Err(Upset);
         }
         attempt.is_hindered = true;
-        let is_unfinished = error.kind() == ErrorKind::UnexpectedEof;
-        let patience = self.settings.spool.as_ref().map_or(ARCHIVE_PATIENCE, |spool| spool.settle);
-        let is_young = age(sighting.status.stamp.changed) < patience;
-        if is_absence(error)
-            || error.kind() == ErrorKind::Interrupted
-            || (is_unfinished && is_young && self.once.is_none())
-        {
+        if is_absence(error) || (is_damaged && is_young && self.once.is_none()) {
             return Ok(());
         }
         let unfinished = io::Error::other("it is an archive that ends too soon");
-        let error = if is_unfinished { &unfinished } else { error };
-        let is_damaged = error.raw_os_error().is_none();
-        if is_damaged && self.settings.spool.is_some() && !is_young && !self.writers.hold(sighting.status.id) {
+        let error = if error.kind() == ErrorKind::UnexpectedEof { &unfinished } else { error };
+        if is_damaged && is_spooled && !self.writers.hold(sighting.status.id, patience) {
             self.set_aside(&sighting.path, error);
         } else {
             self.report_trouble(sighting.path.clone(), error);
@@ -259,10 +303,16 @@ impl Tailer {
     }
 
     fn end_searches(&mut self, attempt: &Attempt) {
-        if attempt.haunts.folders.iter().any(|folder| self.folders.is_unreadable(folder)) {
-            return;
-        }
+        let is_blind = attempt.haunts.folders.iter().any(|folder| self.folders.is_unreadable(folder));
         for key in self.table.chain(&attempt.chain).to_vec() {
+            if is_blind {
+                // A failed look is not a deletion, but neither may it hold up the later generations.
+                if self.table[key].is_searching() {
+                    self.table[key].place.goal.get_or_insert(0);
+                    self.let_next_go(key);
+                }
+                continue;
+            }
             let generation = &self.table[key];
             let patience = match () {
                 () if self.once.is_some() => Duration::ZERO,

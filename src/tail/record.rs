@@ -29,6 +29,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     /// Orders the generations of a source by age, and is their key in memory.
+    #[serde(rename = "n")]
     pub sequence: u64,
     /// Where it was last seen.
     pub path: Name,
@@ -43,6 +44,7 @@ pub struct Record {
     pub target: Option<Name>,
     pub id: FileId,
     pub stamp: Stamp,
+    #[serde(rename = "text")]
     pub landmarks: Landmarks,
     #[serde(default, skip_serializing_if = "is_default")]
     pub form: Form,
@@ -121,6 +123,12 @@ pub enum Reason {
     Truncated,
     AfterCopy,
     DeletedLimit,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "bytes {} to {}: {}", self.from, self.from + self.bytes, self.reason)
+    }
 }
 
 impl fmt::Display for Reason {

@@ -104,7 +104,7 @@ impl Tailer {
 
     /// When the writer can be taken to have left a file that has been still for `idle`.
     fn writer_leaves(&mut self, key: Key, wait: Duration, idle: Duration) -> When {
-        if idle >= wait && self.writers.hold(self.table[key].record.id) {
+        if idle >= wait && self.writers.hold(self.table[key].record.id, idle) {
             return if self.once.is_some() { When::Never } else { When::After(wait.max(Duration::from_secs(1))) };
         }
         When::idle_for(wait, idle)
@@ -177,7 +177,11 @@ impl Tailer {
         }
         // No change event names a deleted file.
         self.wake_after(key, self.settings.poll_interval);
-        if self.is_finished(key) {
+        // When descriptors are short, a drained file does not wait for a late writer.
+        let generation = &self.table[key];
+        let is_drained = generation.read.offset == generation.emitted.offset && !generation.has_open_record();
+        let must_go = self.table.is_crowded() && is_drained && self.table.is_committed(key);
+        if (must_go && self.is_time(key, When::Now)) || (!must_go && self.is_finished(key)) {
             self.table.release(key);
             self.declare_gone(key, Fate::Drained);
         }
@@ -195,7 +199,8 @@ impl Tailer {
     /// Hands a finished file back to its spool folder.
     fn put_away(&mut self, key: Key) {
         let (Some(spool), path) = (&self.settings.spool, &self.table[key].record.path) else { return };
-        match spool.folder.complete(path) {
+        // After a crash it may be found already renamed.
+        match if self.settings.wants(path) { spool.folder.complete(path) } else { Ok(()) } {
             Ok(()) => {
                 self.spool_is_unsynced = true;
                 self.table.retire(key);
@@ -260,7 +265,7 @@ impl Tailer {
         let gap = (from < to).then(|| Gap { from, bytes: to - from, reason });
         let reported = std::mem::replace(&mut record.lost, gap).map_or(0, |gap| gap.bytes);
         if let Some(gap) = gap.filter(|gap| gap.bytes > reported) {
-            let message = format_args!("{}: bytes {from} to {to} are lost: {reason}", record.label());
+            let message = format_args!("{}: lost {gap}", record.label());
             self.meter.report(BYTES_LOST, gap.bytes - reported, message);
         }
         self.table.touch(key);
@@ -281,12 +286,13 @@ impl Tailer {
             if generation.stirred_at.elapsed() < Duration::from_secs(1) || self.table.floor(key) >= bytes {
                 continue;
             }
+            let is_overdue = generation.stirred_at.elapsed() > ROTATE_WAIT && !self.table.is_committed(key);
             if self.settings.max_deleted_bytes.is_some_and(|limit| held > limit) {
                 held -= bytes;
                 self.given_up.insert(key);
                 self.table.release(key);
                 self.lose_home(key, Presence::Unnamed);
-            } else if generation.has_unread() && self.told_held.insert(key) {
+            } else if (generation.has_unread() || is_overdue) && self.told_held.insert(key) {
                 let message =
                     format_args!("{path} was deleted and is kept open until delivered; such files hold {held} bytes");
                 self.meter.report(HELD_OPEN, bytes, message);

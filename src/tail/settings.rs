@@ -1,4 +1,4 @@
-use std::fmt::Debug;
+use std::fmt;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -42,13 +42,19 @@ pub struct Spool {
     pub folder: Arc<dyn SpoolFolder>,
 }
 
-pub trait SpoolFolder: Debug + Send + Sync {
+pub trait SpoolFolder: Send + Sync {
     /// Takes a file whose lines are all committed out of the patterns.
     fn complete(&self, path: &Path) -> io::Result<()>;
     /// Takes a file that cannot be read out of the patterns.
     fn set_aside(&self, path: &Path) -> io::Result<()>;
     /// Makes the above durable.
     fn sync(&self) -> io::Result<()>;
+}
+
+impl fmt::Debug for dyn SpoolFolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SpoolFolder")
+    }
 }
 
 impl Settings {

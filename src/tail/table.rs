@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, getrlimit};
 
 use super::content::Content;
-use super::generation::{Generation, Key};
+use super::generation::{Generation, Key, Place};
 use super::identity::FileId;
-use super::record::{Name, Note, Presence, Record};
+use super::record::{Name, Note, Presence, Record, Role};
 use crate::event::Position;
 use crate::flow::Streams;
 
@@ -129,6 +129,25 @@ impl Table {
         self.save_before_reading(key);
         self.changed.remove(&key);
         Ok(key)
+    }
+
+    /// Makes a generation the newest of its chain, under a new key.
+    pub fn move_to_end(&mut self, key: Key) {
+        self.unlink(key);
+        self.changed.remove(&key);
+        let mut generation = self.generations.remove(&key).expect("the key is in the table");
+        (generation.record.sequence, generation.is_queued, generation.wake_at) = (self.next_key, false, None);
+        generation.place = Place::default();
+        let moved = self.insert(*generation);
+        if self.open.remove(&key) {
+            self.open.insert(moved);
+        }
+        self.save_before_reading(moved);
+        for twin in self.chain(self[moved].record.chain()).to_vec() {
+            if self[twin].record.role == Role::TwinOf(key) {
+                self.edit(twin, |record| record.role = Role::TwinOf(moved));
+            }
+        }
     }
 
     /// Changes what the indexes depend on: the record's names, id or presence.
@@ -282,6 +301,22 @@ impl Table {
     /// The generations of which a descriptor is all that we have.
     pub fn nameless(&self) -> impl Iterator<Item = Key> {
         self.open.iter().copied().filter(|&key| self[key].record.presence != Presence::Named)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.open.len() > self.descriptor_budget() / 4 * 3
+    }
+
+    /// Whether files that cannot be opened again take up the whole budget.
+    pub fn is_exhausted(&self) -> bool {
+        self.open.len() >= self.descriptor_budget() && self.nameless().count() >= self.descriptor_budget()
+    }
+
+    /// Closes the file that an exhausted budget has been overdrawn for, before it can lose its name too.
+    pub fn trim(&mut self) {
+        if self.open.len() > self.descriptor_budget() {
+            self.evict();
+        }
     }
 
     /// Closes a quarter of the files that can be opened again, idle ones first.

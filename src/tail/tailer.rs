@@ -1,41 +1,31 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
-use std::ops::Bound;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::agenda::{Agenda, Suspicion};
-use super::events::{Inbox, News, Watcher};
+use super::events::{Inbox, Watcher};
 use super::folders::Folders;
 use super::generation::Key;
 use super::identity::now_ns;
 use super::record::{Name, Presence, Role};
-use super::rotation::{self, Kinship};
+use super::surveyor::Surveyor;
 use super::table::Table;
 use super::writers::Writers;
 use super::{Settings, Start};
-use crate::disk::{parent_of, unit_advice};
+use crate::disk::unit_advice;
 use crate::flow::{Context, Once, Outlet, Source, Stop, Streams};
 use crate::records::Decoding;
 use crate::telemetry::{Incident, Meter};
-use crate::units::Size;
 
 const UNREADABLE: Incident = Incident::warning("files_unreadable");
 const SET_ASIDE: Incident = Incident::warning("files_set_aside");
-const VANISHED: Incident = Incident::warning("files_vanished");
 const NO_EVENTS: Incident = Incident::warning("change_events_unavailable");
 
 /// The longest that discovery and reading keep each other waiting.
 const SLICE: Duration = Duration::from_millis(20);
 /// While the channel is full, the inbox is looked at this often.
 const BLOCKED_WAIT: Duration = Duration::from_millis(50);
-/// The most files that one poll looks at, of the lively ones and again of all.
-const SWEEP: usize = 250;
-/// For how long a file that has grown counts as lively.
-const LIVELY: Duration = Duration::from_secs(30);
-/// A smaller backlog is not worth a line in the log.
-const NOTABLE_BACKLOG: u64 = 1 << 20;
 
 /// Follows the files that its [`Settings`] name.
 pub struct Tailer {
@@ -47,6 +37,7 @@ pub struct Tailer {
     pub(super) table: Table,
     pub(super) folders: Folders,
     pub(super) agenda: Agenda,
+    pub(super) surveyor: Surveyor,
     pub(super) writers: Writers,
     inbox: Arc<Inbox>,
     /// The generations that want a turn.
@@ -66,9 +57,9 @@ pub struct Tailer {
     pub(super) spool_is_unsynced: bool,
     pub(super) next_gauging: Instant,
     next_poll: Instant,
-    polls: u64,
+    pub(super) polls: u64,
     /// Where the polls of all files, and of the lively ones, have got to.
-    swept_to: (Key, Key),
+    pub(super) swept_to: (Key, Key),
 }
 
 impl Tailer {
@@ -98,6 +89,7 @@ impl Tailer {
             decoding: Decoding::new(&settings.records, settings.offset_header.clone(), buffers, meter.clone()),
             folders: Folders::new(settings.clone(), meter.clone(), watcher),
             next_gauging: Instant::now(),
+            surveyor: Surveyor::new(meter.clone(), stop.clone()),
             next_poll: Instant::now() + settings.poll_interval,
             settings,
             meter,
@@ -123,6 +115,9 @@ impl Tailer {
         tailer.resume();
         tailer.discover(SLICE);
         while tailer.settings.start != Start::Beginning && is_first_start && !tailer.has_scanned {
+            std::thread::sleep(
+                tailer.agenda.next_due().map_or(Duration::ZERO, |due| (due - Instant::now()).min(SLICE)),
+            );
             tailer.discover(SLICE);
         }
         tailer.is_first_start = false;
@@ -139,141 +134,6 @@ impl Tailer {
             if record.role == Role::Aged && !self.is_aged(record.stamp.modified) {
                 self.table.edit(key, |record| record.role = Role::Shipped);
             }
-        }
-    }
-
-    pub(super) fn suspect(&mut self, chain: Name) {
-        self.agenda.add(chain, Suspicion::since(Instant::now()));
-    }
-
-    /// Something has happened to `path`: suspects the chains that it may be part of.
-    fn suspect_path(&mut self, path: &Path, suspicion: Suspicion) {
-        let since = suspicion.since;
-        if let Some(key) = self.table.at(path) {
-            self.agenda.add(self.table[key].record.chain().clone(), Suspicion::since(since));
-        }
-        let mut is_wanted = self.settings.wants(path);
-        for (origin, kinship) in rotation::origins(path).filter(|_| self.settings.spool.is_none()) {
-            is_wanted |= kinship == Kinship::Sure && self.settings.wants(&origin);
-            if !self.table.chain(&origin).is_empty() {
-                self.agenda.add(Name::from(&origin), Suspicion::since(since));
-            }
-        }
-        if is_wanted {
-            self.agenda.add(self.chain_of(path), suspicion);
-        }
-    }
-
-    /// Lists folders and reconciles chains for about `slice`.
-    fn discover(&mut self, slice: Duration) {
-        let started = Instant::now();
-        loop {
-            let now = Instant::now();
-            let has_listed = self.folders.list_next(now);
-            self.take_changes();
-            let has_reconciled = self.agenda.pop(now).map(|(chain, why)| self.reconcile(chain, why)).is_some();
-            self.take_changes();
-            if !has_listed && !has_reconciled && self.agenda.next_due().is_none_or(|due| due > Instant::now()) {
-                return self.end_scan();
-            }
-            self.meter.step();
-            if started.elapsed() > slice {
-                return;
-            }
-        }
-    }
-
-    fn take_changes(&mut self) {
-        let mut rotated = BTreeSet::new();
-        for (path, since) in std::mem::take(&mut self.folders.changes) {
-            self.suspect_path(&path, Suspicion::since(since));
-            if self.settings.is_rotated_path(&path) {
-                let names = rotation::origins(&path).map(|(origin, _)| origin).chain([path.clone()]);
-                rotated.extend(names.filter_map(|name| Some(name.file_name()?.to_owned())));
-            }
-        }
-        if !rotated.is_empty() {
-            let literals = self.settings.paths.iter().filter_map(|pattern| pattern.as_literal().map(Name::from));
-            let chains = self.table.chain_names().cloned().chain(literals);
-            let chains: Vec<_> =
-                chains.filter(|chain| chain.file_name().is_some_and(|n| rotated.contains(n))).collect();
-            chains.into_iter().for_each(|chain| self.suspect(chain));
-        }
-    }
-
-    fn end_scan(&mut self) {
-        if std::mem::replace(&mut self.has_scanned, true) {
-            return;
-        }
-        let shipped =
-            || self.table.iter().map(|(_, generation)| generation).filter(|generation| generation.is_shipped());
-        let backlog = self.unread_bytes();
-        if self.table.len() == 0 && self.settings.spool.is_none() && self.agenda.troubles.is_empty() {
-            let patterns: Vec<_> = self.settings.paths.iter().map(|pattern| pattern.text()).collect();
-            let message = format!("no file matches {} yet", patterns.join(" or "));
-            tracing::info!("{}: {message}", self.meter);
-            self.meter.remark(message);
-        } else if backlog >= NOTABLE_BACKLOG {
-            let files = shipped().filter(|generation| generation.has_unread()).count();
-            tracing::info!("{}: {} in {files} files is waiting to be read", self.meter, Size(backlog));
-        }
-    }
-
-    fn take_news(&mut self, news: News) {
-        let now = Instant::now();
-        for path in news.written {
-            match self.table.at(&path) {
-                Some(key) => self.inspect(key),
-                None if self.agenda.is_retrying(&self.chain_of(&path)) => {
-                    self.suspect_path(&path, Suspicion::since(now))
-                }
-                None => {}
-            }
-        }
-        for (path, content) in news.caught {
-            self.suspect_path(&path.clone(), Suspicion { caught: vec![(path, content)], ..Suspicion::since(now) });
-        }
-        for path in news.named {
-            self.folders.suspect(parent_of(&path));
-            self.folders.suspect(&path);
-            self.suspect_path(&path, Suspicion::since(now));
-        }
-        for path in news.missed {
-            let message = format_args!("{} was created and deleted before it could be opened", Name::from(&path));
-            self.meter.report(VANISHED, 1, message);
-            self.table.note.vanished_files += 1;
-            self.table.touch_note();
-        }
-        if news.overflowed {
-            self.folders.suspect_all();
-            self.table.chain_names().cloned().collect::<Vec<_>>().into_iter().for_each(|chain| self.suspect(chain));
-        }
-    }
-
-    /// Looks at a bounded number of files and folders, in turn.
-    fn poll(&mut self) {
-        self.polls += 1;
-        self.folders.sweep();
-        let share = if self.folders.is_watching() { self.table.len().div_ceil(4) } else { SWEEP };
-        let any: Vec<Key> = self.table.keys_after(self.swept_to.0).take(share.min(SWEEP)).collect();
-        let later = self.lively.range((Bound::Excluded(self.swept_to.1), Bound::Unbounded));
-        let lively: Vec<Key> = later.chain(self.lively.range(..=self.swept_to.1)).copied().take(SWEEP).collect();
-        self.swept_to = (any.last().copied().unwrap_or(0), lively.last().copied().unwrap_or(0));
-        for &key in &lively {
-            if !self.table.contains(key) || self.table[key].stirred_at.elapsed() > LIVELY {
-                self.lively.remove(&key);
-            }
-        }
-        for key in any.into_iter().chain(lively) {
-            if self.table.contains(key) {
-                self.inspect(key);
-            }
-        }
-        self.limit_deleted();
-        if self.polls.is_multiple_of(256) {
-            let records = self.table.iter().map(|(_, generation)| &generation.record);
-            let names = records.flat_map(|record| record.target.iter().chain([&record.path]));
-            self.folders.release(|| names.map(|name| parent_of(name).to_owned()).collect::<BTreeSet<PathBuf>>());
         }
     }
 
@@ -368,6 +228,7 @@ impl Source for Tailer {
                 self.save();
             }
             let has_room = self.read_some(outlet);
+            self.table.trim();
 
             let now = Instant::now();
             self.update_gauges(now);

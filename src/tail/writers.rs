@@ -9,16 +9,18 @@ use super::identity::FileId;
 #[derive(Default)]
 pub struct Writers {
     files: HashSet<(u64, u64)>,
-    valid_until: Option<Instant>,
+    /// When they were looked up, and for how long that serves.
+    looked: Option<(Instant, Duration)>,
 }
 
 impl Writers {
-    pub fn hold(&mut self, id: FileId) -> bool {
-        let now = Instant::now();
-        if self.valid_until.is_none_or(|until| until < now) {
+    /// Whether a file that has been still for `idle` is held.
+    pub fn hold(&mut self, id: FileId, idle: Duration) -> bool {
+        if self.looked.is_none_or(|(at, serves)| at.elapsed() > serves.min(idle)) {
+            let now = Instant::now();
             self.look();
             // On a host with very many descriptors, looking must not become the main job.
-            self.valid_until = Some(Instant::now() + (now.elapsed() * 20).max(Duration::from_millis(500)));
+            self.looked = Some((now, (now.elapsed() * 20).max(Duration::from_millis(500))));
         }
         self.files.contains(&(id.0, id.1))
     }

@@ -27,4 +27,5 @@ mod metrics;
 mod mistakes;
 mod reference;
 mod status;
+mod tailing;
 mod wiring;

@@ -276,7 +276,11 @@ fn a_trace_that_is_pending_at_a_stop_or_a_kill_is_completed_after_it() {
 fn every_source_of_text_makes_the_same_records() {
     let python = "ERROR:root:no\nTraceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 1\n";
     let go = "panic: no\n\ngoroutine 1 [running]:\nmain.main()\n\t/app/main.go:5 +0x1d\n";
-    let sources = ["type = 'tail'\npaths = ['in/a']", "type = 'exec'\ncommand = 'cat in/a'"];
+    let sources = [
+        "type = 'tail'\npaths = ['in/a']",
+        "type = 'exec'\ncommand = 'cat in/a'",
+        "type = 'spooldir'\nspool_dir = 'in'",
+    ];
     for (multiline, trace) in [("'python'", python), ("'go'", go), ("{ start = '^[<>]' }", "< a\nb\n")] {
         for source in sources {
             let scratch = Scratch::with_pipeline(

@@ -8,3 +8,4 @@ mod marks;
 mod pipeline;
 mod queue;
 mod segment_log;
+mod tailing;

@@ -10,6 +10,8 @@ pub mod java;
 pub mod kafka;
 pub mod lines;
 pub mod small_disk;
+pub mod soak;
+pub mod tailing;
 pub mod terminal;
 pub mod topic;
 mod wait;

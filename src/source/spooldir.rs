@@ -1,0 +1,162 @@
+//! The `spooldir` source: finished files, each put away once its lines are committed.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, ensure};
+use parking_lot::Mutex;
+use rustix::fs::Access;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::tail::FileKeys;
+use crate::disk::{Disk, if_found, parent_of};
+use crate::flow::{Context, Keys, Source, Streams};
+use crate::records;
+use crate::tail::{Pattern, Settings, Spool, SpoolFolder, Tailer};
+use crate::units::Period;
+
+const BAD_SUFFIX: &str = ".BAD";
+/// The names that copying programs and browsers give to a file until it is whole.
+const UNFINISHED: [&str; 5] = ["*.tmp", "*.part", "*.partial", "*.filepart", "*._COPYING_"];
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    own: OwnKeys,
+    settings: Box<Settings>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["spool_dir"]))]
+struct OwnKeys {
+    /// The folder in which finished files are dropped. The agent must be allowed to write to it.
+    spool_dir: PathBuf,
+    /// A glob of the names to ship. Unless it is set, `*.tmp`, `*.part`, `*.partial`, `*.filepart` and `*._COPYING_`
+    /// are left alone.
+    include: String,
+    /// Also looks in the folders below `spool_dir`.
+    recursive_directory_search: bool,
+    /// The ending that a shipped file is given.
+    file_suffix: String,
+    /// What becomes of a file once its lines are committed.
+    delete_policy: DeletePolicy,
+    /// How long a file must be still to count as finished. Raise it if another host or user writes straight into the
+    /// folder, and may stall for longer.
+    settle_time: Period,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum DeletePolicy {
+    /// It is renamed.
+    Never,
+    /// It is deleted.
+    Immediate,
+}
+
+impl Default for OwnKeys {
+    fn default() -> Self {
+        Self {
+            spool_dir: PathBuf::new(),
+            include: "*".into(),
+            recursive_directory_search: false,
+            file_suffix: ".COMPLETED".into(),
+            delete_policy: DeletePolicy::Never,
+            settle_time: Period::seconds(5),
+        }
+    }
+}
+
+impl Options {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let (own, shared, records) = (keys.read::<OwnKeys>(), keys.read::<FileKeys>(), records::Options::read(keys));
+        let own = own?;
+        if own.spool_dir.as_os_str().is_empty() {
+            keys.error("spool_dir", "spool_dir must name the folder in which finished files are dropped");
+            return None;
+        }
+        if own.file_suffix.is_empty() || own.file_suffix.contains(['/', '\0']) {
+            keys.error("file_suffix", "file_suffix must be the end of a file name, such as \".COMPLETED\"");
+            return None;
+        }
+        let levels = if own.recursive_directory_search { "**/" } else { "" };
+        let pattern = Pattern::below(&own.spool_dir, &format!("{levels}{}", own.include))
+            .map_err(|why| keys.error("include", format!("{:?} is not a valid glob: {why}", own.include)));
+        let mut settings = shared?.settings(keys, vec![pattern.ok()?], records?);
+        let put_away = [&own.file_suffix, BAD_SUFFIX].map(|suffix| format!("*{}", globset::escape(suffix)));
+        let unfinished = UNFINISHED.into_iter().filter(|_| !keys.has("include"));
+        let left_out: Vec<&str> = put_away.iter().map(String::as_str).chain(unfinished).collect();
+        for glob in left_out {
+            settings.exclude.add(glob).unwrap_or_else(|why| keys.error("file_suffix", why));
+        }
+        Some(Self { own, settings: Box::new(settings) })
+    }
+
+    pub fn patterns(&self) -> Vec<String> {
+        self.settings.paths.iter().map(Pattern::text).collect()
+    }
+
+    pub fn exclusions(&self) -> Vec<String> {
+        self.settings.exclude.texts()
+    }
+
+    pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
+        let dir = &self.own.spool_dir;
+        ensure!(!dir.exists() || dir.is_dir(), "spool_dir {} is not a folder", dir.display());
+        if_found(rustix::fs::access(dir, Access::WRITE_OK).map_err(io::Error::from))
+            .with_context(|| format!("shipped files cannot be renamed or deleted in spool_dir {}", dir.display()))?;
+        let folder = Folder { options: self.own.clone(), disk: context.disk.clone(), changed: Mutex::default() };
+        let spool = Spool { settle: self.own.settle_time.0, folder: Arc::new(folder) };
+        Ok(Box::new(Tailer::open(
+            Settings { spool: Some(spool), ..Settings::clone(&self.settings) },
+            context,
+            streams,
+        )?))
+    }
+}
+
+struct Folder {
+    options: OwnKeys,
+    disk: Arc<dyn Disk>,
+    /// The folders with changes that are not durable yet.
+    changed: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Folder {
+    /// A name may be used again, so what an earlier file of that name became is never overwritten.
+    fn add_suffix(&self, path: &Path, suffix: &str) -> io::Result<()> {
+        self.changed.lock().insert(parent_of(path).to_owned());
+        let with_ending = |ending: &str| PathBuf::from(OsString::from_iter([path.as_os_str(), ending.as_ref()]));
+        match self.disk.rename(path, &with_ending(suffix)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                self.disk.rename(path, &with_ending(&format!(".{}{suffix}", crate::event::now_ms())))
+            }
+            result => result,
+        }
+    }
+}
+
+impl SpoolFolder for Folder {
+    fn complete(&self, path: &Path) -> io::Result<()> {
+        if self.options.delete_policy == DeletePolicy::Never {
+            return self.add_suffix(path, &self.options.file_suffix);
+        }
+        self.changed.lock().insert(parent_of(path).to_owned());
+        self.disk.discard(path)
+    }
+
+    fn set_aside(&self, path: &Path) -> io::Result<()> {
+        self.add_suffix(path, BAD_SUFFIX)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut changed = self.changed.lock();
+        changed.iter().try_for_each(|folder| if_found(self.disk.sync_dir(folder)).map(drop))?;
+        changed.clear();
+        Ok(())
+    }
+}

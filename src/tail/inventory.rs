@@ -1,0 +1,182 @@
+//! The saved state of the tailers, for the commands that show and change it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fmt, io};
+
+use anyhow::{bail, ensure};
+use serde::Serialize;
+
+use super::Start;
+use super::content::{self, Content};
+use super::identity::Status;
+use super::record::{Form, Gap, Name, Note, Presence, Reason, Record, Role};
+use super::start::Lines;
+use crate::disk::Disk;
+use crate::event::{Position, StreamId};
+use crate::flow::Ledger;
+
+/// What one source has saved.
+pub struct SourceAccount {
+    pub name: String,
+    /// Chain by chain, oldest first.
+    pub files: Vec<FileAccount>,
+    /// The totals of the files that it has forgotten.
+    pub past: Note,
+    owner: String,
+}
+
+/// One generation of a file.
+pub struct FileAccount {
+    pub stream: StreamId,
+    /// Everything before this is committed or skipped.
+    pub offset: u64,
+    /// The most that it is known to have held.
+    pub size: u64,
+    record: Record,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Current,
+    Behind,
+    /// All that is left is a last line with no line feed.
+    HalfLine,
+    Rotated,
+    Ignored,
+    /// It has no name, and only a running agent can hold it open.
+    Deleted,
+    Truncated,
+    Gone,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(serde_json::to_value(self).map_err(|_| fmt::Error)?.as_str().unwrap_or_default())
+    }
+}
+
+impl SourceAccount {
+    /// The sources that follow files. The agent may be running.
+    pub fn read_all(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Vec<Self>> {
+        let Some(table) = Ledger::read(disk, data_dir)? else { return Ok(Vec::new()) };
+        let mut sources = BTreeMap::new();
+        for (owner, note) in &table.notes {
+            if let (Some(name), Ok(past)) = (owner.strip_prefix("source "), serde_json::from_str(note.get())) {
+                sources.insert(owner, Self { name: name.into(), files: Vec::new(), past, owner: owner.to_string() });
+            }
+        }
+        for (&stream, saved) in &table.streams {
+            let Some(source) = sources.get_mut(&saved.owner) else { continue };
+            let record: Record = serde_json::from_str(saved.detail.get())?;
+            if !matches!(record.role, Role::TwinOf(_)) {
+                source.files.push(FileAccount::new(stream, record, saved.floor.offset));
+            }
+        }
+        let order = |file: &FileAccount| (file.record.chain().clone(), file.record.sequence);
+        sources.values_mut().for_each(|source| source.files.sort_by_cached_key(order));
+        Ok(sources.into_values().collect())
+    }
+
+    /// The generation that is at `path`.
+    pub fn find(&self, path: &Path) -> Option<&FileAccount> {
+        let id = Status::of(path).ok()??.id;
+        self.files.iter().find(|file| file.record.presence == Presence::Named && file.record.id.survives_as(id))
+    }
+
+    /// Has `file` shipped again from its beginning.
+    pub fn rewind(&self, file: &FileAccount, ledger: &Ledger) -> anyhow::Result<()> {
+        let record = Record { skipped: None, role: Role::Shipped, ..file.record.clone() };
+        self.replace(file, &record, Position::default(), ledger)
+    }
+
+    /// Gives up the whole lines of `file` that have not been shipped, and returns their size.
+    pub fn skip(&self, file: &FileAccount, path: &Path, ledger: &Ledger) -> anyhow::Result<u64> {
+        let mut record = Record { role: Role::Shipped, ..file.record.clone() };
+        let mut end = Position::from(record.landmarks.tip);
+        if record.form != Form::Archive {
+            let (content, status) = Content::open(path)?;
+            let why = "has been truncated since the agent last saw it, and counts as a new file at the next start";
+            ensure!(content.has(record.landmarks.samples())?, "{} {why}", record.path);
+            record.stamp = status.stamp;
+            end = last_line_end(&content, status.stamp.length)?;
+        }
+        let Some(bytes) = end.offset.checked_sub(file.offset).filter(|&bytes| bytes > 0) else { return Ok(0) };
+        let earlier = record.skipped.map_or(0, |gap| gap.bytes);
+        record.skipped = Some(Gap { from: file.offset, bytes: earlier + bytes, reason: Reason::Operator });
+        self.replace(file, &record, end, ledger).map(|()| bytes)
+    }
+
+    /// The stream is a new one, because stages drop what they have had of the old.
+    fn replace(&self, file: &FileAccount, record: &Record, floor: Position, ledger: &Ledger) -> anyhow::Result<()> {
+        let mut streams = ledger.streams(&self.owner, &[]);
+        streams.retire(file.stream);
+        streams.add(floor, record)?;
+        if let Err(error) = streams.save() {
+            bail!("cannot save the position: {error}");
+        }
+        Ok(())
+    }
+}
+
+/// Where the last whole line ends, in text of one byte a unit or in UTF-16.
+fn last_line_end(content: &Content, length: u64) -> io::Result<Position> {
+    let end = Start::End.position(&Lines { content, length, line_feed: b"\n" })?;
+    let wider =
+        content.window(end.offset + 1)?.filter(|window| end.offset % 2 == 1 && window.bytes().ends_with(b"\n\0"));
+    Ok(wider.map_or(end, |window| content::position(end.offset + 1, &window)))
+}
+
+impl FileAccount {
+    fn new(stream: StreamId, mut record: Record, offset: u64) -> Self {
+        if record.presence == Presence::Named
+            && record.form == Form::Original
+            && let Ok(Some(status)) = Status::of(&record.path)
+            && record.id.survives_as(status.id)
+        {
+            record.stamp.length = record.stamp.length.max(status.stamp.length);
+        }
+        Self { stream, offset, size: record.extent().max(offset), record }
+    }
+
+    pub fn path(&self) -> &Name {
+        &self.record.path
+    }
+
+    pub fn delivered(&self) -> u64 {
+        self.record.delivered(self.offset)
+    }
+
+    pub fn skipped(&self) -> Option<Gap> {
+        self.record.skipped()
+    }
+
+    pub fn lost(&self) -> Option<Gap> {
+        self.record.lost
+    }
+
+    pub fn waiting(&self) -> u64 {
+        let gaps: u64 = self.skipped().iter().chain(&self.lost()).map(|gap| gap.bytes).sum();
+        self.size.saturating_sub(self.delivered() + gaps)
+    }
+
+    pub fn state(&self) -> State {
+        let record = &self.record;
+        match record.presence {
+            _ if record.was_truncated() => State::Truncated,
+            Presence::Gone { .. } => State::Gone,
+            Presence::Unnamed | Presence::Truncated => State::Deleted,
+            Presence::Named if record.role == Role::Aged => State::Ignored,
+            Presence::Named if self.waiting() > 0 && self.has_only_a_half_line() => State::HalfLine,
+            Presence::Named if self.waiting() > 0 => State::Behind,
+            Presence::Named if record.label.is_some() => State::Rotated,
+            Presence::Named => State::Current,
+        }
+    }
+
+    fn has_only_a_half_line(&self) -> bool {
+        let end = || last_line_end(&Content::open(&self.record.path)?.0, self.size);
+        self.record.form != Form::Archive && end().is_ok_and(|end| end.offset <= self.offset)
+    }
+}

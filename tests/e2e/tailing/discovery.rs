@@ -1,0 +1,235 @@
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use rustix::fs::{CWD, Mode, mkfifoat};
+
+use crate::support::lines::{Tally, numbered, tally};
+use crate::support::tailing::*;
+use crate::support::wait_until;
+
+fn chmod(case: &Case, path: &str, mode: u32) {
+    fs::set_permissions(case.path(path), Permissions::from_mode(mode)).unwrap();
+}
+
+#[test]
+fn k17_start_at_end_holds_only_for_the_files_of_the_very_first_start() {
+    each_way_with("paths = ['logs/*.log']\nstart_at = 'end'", |case| {
+        let first = numbered(0..10);
+        case.write(LOG, [b"from before\n", &first[..1]].concat());
+        let agent = case.start();
+        case.append(LOG, &first[1..]);
+        case.wait_for_lines(10);
+        case.log("logs/new.log", 10..20);
+        case.finish(agent, 20).expect_log("skipped 12 bytes");
+        case.log("logs/while-stopped.log", 20..30);
+        case.expect_after_once(30);
+    });
+}
+
+#[test]
+fn k18_a_short_lived_file_is_drained_through_its_descriptor_or_reported() {
+    each_way_with("paths = ['logs/*.log']", |case| {
+        if case.way.events {
+            // So that only the creation event can find the file.
+            case.configure("paths = ['logs/*.log']\npoll_interval = '1m'");
+        }
+        let agent = case.start();
+        let mut brief = fs::File::create(case.path("logs/brief.log")).unwrap();
+        wait_until("the file is open", || descriptors(&agent).iter().any(|path| path.ends_with("brief.log")));
+        while_frozen(&agent, || {
+            std::io::Write::write_all(&mut brief, &numbered(0..100)).unwrap();
+            case.remove("logs/brief.log");
+        });
+        case.wait_for_lines(100);
+        if case.way.events {
+            while_frozen(&agent, || {
+                case.write("logs/briefer.log", "never seen\n");
+                case.remove("logs/briefer.log");
+            });
+            agent.wait_for_log("briefer.log was created and deleted before it could be opened");
+        }
+        case.finish(agent, 100);
+    });
+}
+
+#[test]
+fn k19_polling_finds_the_writes_that_no_event_announces() {
+    each_way(|case| {
+        case.log("unwatched/name", 0..10);
+        fs::hard_link(case.path("unwatched/name"), case.path(LOG)).unwrap();
+        let agent = case.start();
+        case.wait_for_lines(10);
+        case.log("unwatched/name", 10..20);
+        case.finish(agent, 20);
+    });
+}
+
+#[test]
+fn k20_a_rotation_is_not_missed_when_the_event_queue_overflows() {
+    let queue: u64 = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
+    each_way(|case| {
+        if case.way.events {
+            case.configure("paths = ['logs/app.log']\npoll_interval = '1m'");
+        }
+        case.log(LOG, 0..10);
+        case.write("logs/ping", "");
+        let agent = case.start();
+        case.wait_for_lines(10);
+        while_frozen(&agent, || {
+            for _ in 0..=queue.min(1 << 17) / 4 {
+                fs::rename(case.path("logs/ping"), case.path("logs/pong")).unwrap();
+                fs::rename(case.path("logs/pong"), case.path("logs/ping")).unwrap();
+            }
+            case.rotate();
+            case.log(LOG, 10..20);
+        });
+        case.finish(agent, 20);
+    });
+}
+
+#[test]
+fn k20_a_folder_that_cannot_be_watched_is_polled() {
+    each_way(|case| {
+        chmod(case, "logs", 0o300);
+        let agent = case.start_unprivileged();
+        if case.way.events {
+            agent.wait_for_log("so it is only polled");
+        }
+        case.log(LOG, 0..10);
+        case.wait_for_lines(10);
+        case.rotate();
+        case.log(LOG, 10..20);
+        case.wait_for_lines(20);
+        chmod(case, "logs", 0o700);
+        case.finish(agent, 20);
+    });
+}
+
+#[test]
+fn k21_one_bad_path_is_named_and_retried_and_holds_up_no_other() {
+    each_way_with("paths = ['logs/**/*.log']", |case| {
+        mkfifoat(CWD, case.path("logs/pipe.log"), Mode::RWXU).unwrap();
+        case.log("logs/private/b.log", 20..30);
+        chmod(case, "logs/private", 0o000);
+        case.log(LOG, 0..10);
+        let agent = case.start_unprivileged();
+        case.wait_for_lines(10);
+        agent.wait_for_log("pipe.log: it is not a regular file");
+        agent.wait_for_log("private: Permission denied");
+
+        case.log("fresh", 10..20);
+        chmod(case, "fresh", 0o000);
+        case.rotate();
+        case.rename("fresh", LOG);
+        agent.wait_for_log("app.log: Permission denied");
+        chmod(case, LOG, 0o600);
+        case.wait_for_lines(20);
+        chmod(case, "logs/private", 0o700);
+        case.wait_for_lines(30);
+        agent.stop().expect_code(0);
+
+        // A failed scan is not a deletion.
+        chmod(case, "logs/private", 0o000);
+        let agent = case.start_unprivileged();
+        agent.wait_for_log("b.log: Permission denied");
+        chmod(case, "logs/private", 0o700);
+        case.log("logs/private/b.log", 30..40);
+        case.remove("logs/pipe.log");
+        assert!(!case.finish(agent, 40).stderr.contains("gone"));
+    });
+}
+
+#[test]
+fn k22_a_deleted_file_is_named_while_it_is_held_and_closed_once_its_lines_are_safe() {
+    each_way(|case| {
+        case.log(LOG, 0..BACKLOG);
+        let agent = case.start_blocked();
+        case.wait_for_files(1);
+        case.remove(LOG);
+        agent.wait_for_log(&format!("such files hold {} bytes", numbered(0..BACKLOG).len()));
+        case.unblock();
+        wait_until("the file is closed", || !descriptors(&agent).iter().any(|path| path.contains("app.log")));
+        case.finish(agent, BACKLOG);
+    });
+}
+
+#[test]
+fn k22_the_cap_on_deleted_files_reports_exactly_what_it_gives_up() {
+    each_way_with("paths = ['logs/app.log']\nmax_deleted_bytes = '1MiB'", |case| {
+        let text = numbered(0..BACKLOG);
+        case.write(LOG, &text);
+        let agent = case.start_blocked();
+        case.wait_for_files(1);
+        case.remove(LOG);
+        agent.wait_for_log(&format!("to {}: deleted files held more than max_deleted_bytes", text.len()));
+        assert!(!descriptors(&agent).iter().any(|path| path.contains("app.log")));
+        let from: usize = agent.log().split_once("lost bytes ").unwrap().1.split_once(' ').unwrap().0.parse().unwrap();
+        case.unblock();
+        case.wait_for_bytes(from);
+        agent.stop().expect_code(1);
+        assert_same(case.published("out").trim_ascii_end(), text[..from].trim_ascii_end());
+    });
+}
+
+#[test]
+fn k23_five_thousand_files_are_read_with_256_descriptors() {
+    const FILES: u64 = 5000;
+    each_way_with("paths = ['logs/*.log']", |case| {
+        case.edit_agent("capacity = 1000", "capacity = 10000");
+        let name = |file| format!("logs/{file}.log");
+        case.log("logs/0-first.log", 0..BACKLOG);
+        case.write("out", "");
+        let agent = case.start_under(&["prlimit", "--nofile=256"]);
+        case.wait_for_files(1);
+        case.remove("logs/0-first.log");
+        agent.wait_for_log("is kept open");
+        (0..FILES).for_each(|file| case.log(&name(file), BACKLOG + file..BACKLOG + file + 1));
+        case.wait_for_files(FILES as usize + 1);
+        case.unblock();
+        case.wait_for_bytes(numbered(0..BACKLOG + FILES).len());
+        // Most are closed by now, and must be known again, or seen to be others.
+        let total = BACKLOG + FILES + 2;
+        case.log(&name(0), total - 2..total - 1);
+        case.write(&name(1), numbered(total - 1..total));
+        case.wait_for_bytes(numbered(0..total).len());
+        assert!(!agent.stop().expect_code(0).stderr.contains("Too many open files"));
+        assert_eq!(tally(&case.published("out"), total), Tally::default());
+    });
+}
+
+#[test]
+fn k24_the_unchanged_files_of_a_large_tree_are_not_opened_again() {
+    const FILES: u64 = 3000;
+    each_way_with("paths = ['logs/**/*.log']", |case| {
+        let name = |file| format!("logs/{}/{}/{file}.log", file % 7, file % 40);
+        (0..FILES).for_each(|file| case.log(&name(file), file..file + 1));
+        case.once();
+        case.log(&name(FILES / 2), FILES..FILES + 1);
+        let agent = case.start();
+        case.log("logs/new/deep/er.log", FILES + 1..FILES + 2);
+        case.wait_for_bytes(numbered(0..FILES + 2).len());
+        let opened =
+            descriptors(&agent).iter().filter(|path| path.ends_with(".log") && path.contains("/logs/")).count();
+        assert_eq!(opened, 2, "unchanged files are not opened");
+        agent.stop().expect_code(0);
+        assert_eq!(tally(&case.published("out"), FILES + 2), Tally::default());
+    });
+}
+
+#[test]
+fn k25_a_quiet_file_does_not_wait_for_a_busy_one() {
+    each_way_with("paths = ['logs/*.log']", |case| {
+        let busy = numbered(0..BACKLOG).repeat(2);
+        case.write("logs/busy.log", &busy);
+        case.backdate("logs/busy.log", Duration::from_secs(60));
+        let agent = case.start_blocked();
+        case.write("logs/quiet.log", "quiet\n");
+        case.wait_for_files(2);
+        case.unblock();
+        case.wait_for_bytes(busy.len() + 6);
+        agent.stop().expect_code(0);
+        let place = memchr::memmem::find(&case.published("out"), b"quiet\n").unwrap();
+        assert!(place < busy.len() * 2 / 3, "the quiet line came after {place} bytes");
+    });
+}

@@ -1,0 +1,213 @@
+use std::time::Duration;
+
+use crate::support::agent::AGENT;
+use crate::support::lines::{Tally, count, numbered, tally};
+use crate::support::tailing::*;
+
+#[test]
+fn k11_a_new_file_on_an_old_inode_is_read_from_zero() {
+    each_way_with("paths = ['logs/*.log']", |case| {
+        case.log(LOG, 0..100);
+        let agent = case.start();
+        case.wait_for_lines(100);
+        case.remove(LOG);
+        case.log(LOG, 100..300);
+        case.finish(agent, 300);
+        // Nothing holds the inode now, so a file system is free to give it out again.
+        case.remove(LOG);
+        case.log(LOG, 300..600);
+        case.expect_after_once(600);
+        // This is sure to be the same inode.
+        case.rename(LOG, "logs/other.log");
+        case.write("logs/other.log", numbered(600..1000));
+        case.expect_after_once(1000);
+    });
+}
+
+#[test]
+fn k12_the_same_content_under_new_numbers_goes_on_where_it_was() {
+    each_way(|case| {
+        let replace = |lines| {
+            case.write("logs/.sync", numbered(0..lines));
+            case.rename("logs/.sync", LOG);
+        };
+        replace(100);
+        let agent = case.start();
+        case.wait_for_lines(100);
+        replace(200);
+        case.finish(agent, 200);
+        replace(300);
+        case.expect_after_once(300);
+
+        // As after a remount, every file has another identity.
+        case.rotate();
+        case.log(LOG, 300..310);
+        case.once();
+        case.rename("logs", "unmounted");
+        case.once();
+        case.write("logs/app.log.1", case.read("unmounted/app.log.1"));
+        case.write(LOG, numbered(300..320));
+        case.expect_after_once(320);
+    });
+}
+
+#[test]
+fn k13_files_with_one_beginning_or_one_content_are_each_read() {
+    each_way_with("paths = ['logs/*']", |case| {
+        let agent = case.start();
+        let names = ["logs/a.log", "logs/b.log", "logs/a-2.log", "logs/job-20270101.log", "logs/job-20270102.log"];
+        for (name, files) in names.into_iter().zip(1..) {
+            case.write(name, banner());
+            case.wait_for_text(&banner().repeat(files));
+        }
+        (0..).zip(names).for_each(|(file, name)| case.log(name, file * 10..file * 10 + 10));
+        case.wait_for_bytes(banner().len() * 5 + numbered(0..50).len());
+        agent.stop().expect_code(0);
+        case.once();
+        assert_eq!(tally(&case.published("out")[banner().len() * 5..], 50), Tally::default());
+    });
+}
+
+#[test]
+fn k13_generations_with_one_banner_are_told_apart() {
+    let generation = |number: u64| [banner(), numbered(number * 10..number * 10 + 10)].concat();
+    each_way(|case| {
+        let changes: [&dyn Fn(); 4] =
+            [&|| case.rotate(), &|| case.copy_and_truncate(), &|| case.remove(LOG), &|| case.write(LOG, "")];
+        let mut written = generation(0);
+        case.write(LOG, &written);
+        let agent = case.start();
+        for (change, number) in changes.iter().zip(1..) {
+            case.wait_for_text(&written);
+            while_frozen(&agent, || {
+                change();
+                case.append(LOG, generation(number));
+            });
+            written.extend(generation(number));
+        }
+        case.finish_with_text(agent, &written);
+        for (change, number) in changes.iter().zip(5..) {
+            change();
+            case.append(LOG, generation(number));
+            written.extend(generation(number));
+            case.once();
+        }
+        assert_same(&case.published("out"), &written);
+    });
+}
+
+#[test]
+fn k13_a_deleted_generation_is_not_found_in_a_shorter_one_with_its_banner() {
+    each_way(|case| {
+        let (long, short) = ([banner(), numbered(0..20)].concat(), [banner(), numbered(20..25)].concat());
+        case.write(LOG, &long);
+        case.once();
+        case.remove(LOG);
+        case.write(LOG, &short);
+        case.rotate();
+        case.compress("logs/app.log.1", "gz");
+        case.once();
+        assert_same(&case.published("out"), &[long, short].concat());
+    });
+}
+
+#[test]
+fn k13_a_job_that_writes_the_same_line_each_day_loses_none() {
+    each_way(|case| {
+        case.write(LOG, "backup done\n");
+        case.once();
+        for _ in 0..3 {
+            case.rotate();
+            case.compress("logs/app.log.1", "gz");
+            case.write(LOG, "backup done\n");
+        }
+        case.once();
+        case.once();
+        assert_eq!(count(&case.published("out")), 4);
+    });
+}
+
+#[test]
+fn k14_tiny_and_empty_files_are_files_too() {
+    each_way_with("paths = ['logs/*.log']", |case| {
+        ["logs/a.log", "logs/b.log", "logs/c.log"].iter().for_each(|name| case.write(name, ""));
+        case.log(LOG, 0..1);
+        let agent = case.start();
+        case.wait_for_lines(1);
+        for (name, line) in ["logs/a.log", "logs/b.log", "logs/c.log"].into_iter().zip(1..) {
+            case.log(name, line..line + 1);
+            case.wait_for_lines(line + 1);
+        }
+        case.log(LOG, 4..1000);
+        case.finish(agent, 1000);
+    });
+}
+
+#[test]
+fn k15_neither_age_nor_settings_erase_a_position() {
+    let keys = "paths = ['logs/*.log']\nignore_older = '1h'";
+    each_way_with(keys, |case| {
+        case.log(LOG, 0..10);
+        case.log("logs/old.log", 20..30);
+        case.backdate("logs/old.log", Duration::from_secs(7200));
+        case.expect_after_once(10);
+        case.backdate(LOG, Duration::from_secs(7200));
+        case.configure(&format!("{keys}\nmax_line_bytes = 200\npoll_interval = '50ms'"));
+        case.expect_after_once(10);
+        let agent = case.start();
+        case.log(LOG, 10..20);
+        case.wait_for_lines(20);
+        case.log("logs/old.log", 30..40);
+        case.finish(agent, 40);
+
+        case.log("logs/older.log", 40..50);
+        case.backdate("logs/older.log", Duration::from_secs(7200));
+        case.expect_after_once(40);
+        case.configure("paths = ['logs/*.log']");
+        case.expect_after_once(50);
+    });
+}
+
+#[test]
+fn k15_a_file_that_leaves_the_patterns_and_comes_back_keeps_its_position() {
+    each_way(|case| {
+        case.log(LOG, 0..10);
+        case.once();
+        case.rename(LOG, "away/app.log");
+        case.once();
+        case.log("away/app.log", 10..20);
+        case.rename("away/app.log", LOG);
+        case.expect_after_once(20);
+    });
+}
+
+#[test]
+fn k16_state_has_one_owner_and_each_source_its_own_part() {
+    each_way(|case| {
+        let first = String::from_utf8(case.read("agent.toml")).unwrap();
+        let second =
+            |name| format!("[a1.sources.{name}]\ntype = 'tail'\npaths = ['logs/app.log']\nchannels = ['c1']\n");
+        case.write("agent.toml", first.clone() + &second("r1"));
+        case.run(&AGENT).expect_code(2);
+        case.write("agent.toml", first + &second("r2"));
+        case.log(LOG, 0..10);
+        let agent = case.start();
+        case.run(&AGENT).expect_code(2).expect_log("in use");
+        case.wait_for_text(&numbered(0..10).repeat(2));
+        agent.stop().expect_code(0);
+        case.log(LOG, 10..20);
+        case.once();
+        assert_eq!(tally(&case.published("out"), 20), Tally { repeated: 20, ..Tally::default() });
+    });
+}
+
+#[test]
+fn a_renamed_source_keeps_its_positions() {
+    each_way(|case| {
+        case.log(LOG, 0..10);
+        case.once();
+        case.edit_agent("sources.r1", "sources.application");
+        case.log(LOG, 10..20);
+        case.expect_after_once(20);
+    });
+}

@@ -1,0 +1,12 @@
+//! The `tail` and `spooldir` sources. A test named `kNN_…` stages that incident of docs/tailing.md.
+
+mod archives;
+mod checkpoints;
+mod commands;
+mod discovery;
+mod endings;
+mod identity;
+mod logrotate;
+mod options;
+mod rotation;
+mod spooldir;
