@@ -18,6 +18,7 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 pub enum Contender {
     Shipper(Shipper),
     Flume,
+    FlumeWithFileChannel,
     Rsyslog,
     FluentBit(PathBuf),
     Vector(PathBuf),
@@ -76,6 +77,7 @@ impl Contender {
         match self {
             Self::Shipper(_) => "shipper",
             Self::Flume => "Flume 1.11",
+            Self::FlumeWithFileChannel => "Flume 1.11, file channel",
             Self::Rsyslog => "rsyslog",
             Self::FluentBit(_) => "Fluent Bit",
             Self::Vector(_) => "Vector",
@@ -101,7 +103,8 @@ impl Contender {
         }
         let command = match self {
             Self::Shipper(shipper) => shipper.command(input, dir),
-            Self::Flume => flume(input, dir),
+            Self::Flume => flume(input, dir, false),
+            Self::FlumeWithFileChannel => flume(input, dir, true),
             Self::Rsyslog => rsyslog(input, dir),
             Self::FluentBit(binary) => fluent_bit(binary, input, dir),
             Self::Vector(binary) => vector(binary, input, dir),
@@ -116,7 +119,7 @@ fn with_config(mut command: Command, option: &str, path: PathBuf, config: String
     command
 }
 
-fn flume(input: &Input, dir: &Path) -> Command {
+fn flume(input: &Input, dir: &Path, is_durable: bool) -> Command {
     let artifacts = [
         "org.apache.flume:flume-ng-node:1.11.0",
         "org.apache.flume.flume-ng-sources:flume-taildir-source:1.11.0",
@@ -126,6 +129,12 @@ fn flume(input: &Input, dir: &Path) -> Command {
         Jars::fetch("flume-1.11.0", &artifacts).java(&["-Xmx1g"], None, "org.apache.flume.node.Application");
     command.args(["--name", "a1"]);
     let (pattern, here) = (input.glob().replace("*.log", ".*[.]log"), dir.display());
+    let channel = match is_durable {
+        true => format!(
+            "file\na1.channels.c1.checkpointDir = {here}/peer/checkpoint\na1.channels.c1.dataDirs = {here}/peer/data"
+        ),
+        false => "memory".into(),
+    };
     let config = format!(
         "a1.sources = r1
 a1.channels = c1
@@ -136,7 +145,7 @@ a1.sources.r1.filegroups = f1
 a1.sources.r1.filegroups.f1 = {pattern}
 a1.sources.r1.positionFile = {here}/peer/positions.json
 a1.sources.r1.batchSize = 10000
-a1.channels.c1.type = memory
+a1.channels.c1.type = {channel}
 a1.channels.c1.capacity = 200000
 a1.channels.c1.transactionCapacity = 10000
 a1.sinks.k1.type = file_roll

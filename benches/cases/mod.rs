@@ -2,6 +2,7 @@
 
 mod file;
 mod hdfs;
+mod log;
 mod quiet;
 mod service;
 mod tailing;
@@ -17,5 +18,7 @@ pub struct Case {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Case> {
-    [file::CASES, hdfs::CASES, quiet::CASES, service::CASES, tailing::CASES, watching::CASES].into_iter().flatten()
+    [file::CASES, hdfs::CASES, log::CASES, quiet::CASES, service::CASES, tailing::CASES, watching::CASES]
+        .into_iter()
+        .flatten()
 }

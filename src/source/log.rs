@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::{Batch, Mark, Position, StreamId};
 use crate::flow::{Context, Keys, Outlet, Source, Stop, Streams};
 use crate::segment_log::{Cause, Committed, EventReader, Gap, Moment, PartitionDir, Topic, View};
-use crate::telemetry::Incident;
+use crate::telemetry::{Gauge, Incident};
 
 const DELETED_UNREAD: Incident = Incident::loss("records_deleted_unread");
 const DAMAGED: Incident = Incident::loss("records_damaged");
@@ -142,13 +142,19 @@ impl LogSource {
         if partitions.is_empty() {
             return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no {topic}")));
         }
+        let mut backlog = 0;
         for lane in self.lanes.values_mut() {
-            lane.reader.set_end(lane.partition.tip(committed.as_ref()).map(|tip| tip.end_offset))?;
+            let end = lane.partition.tip(committed.as_ref()).map(|tip| tip.end_offset);
+            lane.reader.set_end(end)?;
+            backlog += end.unwrap_or(0).saturating_sub(lane.reader.offset());
             let offsets = lane.reader.offset()..lane.partition.requested_start()?;
             if !offsets.is_empty() {
                 lane.reader.seek(offsets.end);
                 lane.send(Batch::empty(), &[Gap { offsets, cause: Cause::Deleted }], &self.context, outlet);
             }
+        }
+        if committed.is_some() {
+            self.context.meter.set(Gauge::BacklogEvents, backlog);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ pub mod control;
 pub mod destination;
 pub mod fake_disk;
 pub mod hdfs;
+pub mod hostile_segment;
 pub mod java;
 pub mod kafka;
 pub mod lines;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod damage;
+mod fixture;
 mod kafka;
 mod old_formats;
 mod retention;
