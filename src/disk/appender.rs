@@ -1,5 +1,6 @@
 use std::io;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use super::File;
 
@@ -16,6 +17,10 @@ const MIN_UNCACHED_BYTES: usize = 256 << 10;
 pub struct Staging {
     memory: Vec<u8>,
     target: Option<Target>,
+    /// Full memory is written by another thread, while a second piece is filled.
+    overlaps: bool,
+    spare: Vec<u8>,
+    under_way: Option<JoinHandle<(Vec<u8>, io::Result<()>)>>,
 }
 
 struct Target {
@@ -83,6 +88,13 @@ impl Appender {
 }
 
 impl Staging {
+    /// For a writer that has real work to do between appends, which then goes on while the device is busy.
+    pub fn overlapping() -> Self {
+        let mut staging = Self::default();
+        staging.overlaps = true;
+        staging
+    }
+
     /// Takes as much of `bytes` as fits, and says how much that was.
     fn stage(&mut self, appender: &Appender, bytes: &[u8]) -> io::Result<usize> {
         if self.target.as_ref().is_some_and(|target| !Arc::ptr_eq(&target.file, &appender.file)) {
@@ -102,15 +114,53 @@ impl Staging {
         room[..taken].copy_from_slice(&bytes[..taken]);
         target.staged += taken;
         if taken == room.len() {
-            self.flush()?;
+            if self.overlaps { self.write_behind()? } else { self.flush()? }
         }
         Ok(taken)
     }
 
+    fn write_behind(&mut self) -> io::Result<()> {
+        self.await_write()?;
+        if let Some(target) = self.target.take() {
+            let mut full = std::mem::replace(&mut self.memory, std::mem::take(&mut self.spare));
+            self.under_way = Some(std::thread::Builder::new().spawn(move || {
+                let written = target.write(&mut full);
+                (full, written)
+            })?);
+        }
+        Ok(())
+    }
+
+    fn await_write(&mut self) -> io::Result<()> {
+        let Some(under_way) = self.under_way.take() else { return Ok(()) };
+        let (memory, written) = under_way.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.spare = memory;
+        written
+    }
+
     /// Writes out what is staged, so that other readers see it.
     pub fn flush(&mut self) -> io::Result<()> {
-        let Some(Target { file, uncached, offset, staged }) = self.target.take() else { return Ok(()) };
-        let bytes = &window(&mut self.memory, offset)[..staged];
+        self.await_write()?;
+        self.target.take().map_or(Ok(()), |target| target.write(&mut self.memory))
+    }
+
+    /// Forgets what is staged and frees the memory.
+    pub fn clear(&mut self) {
+        *self = if self.overlaps { Self::overlapping() } else { Self::default() };
+    }
+}
+
+/// A write that is still under way must not land after the file has been cut.
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let _ = self.await_write();
+    }
+}
+
+impl Target {
+    fn write(self, memory: &mut [u8]) -> io::Result<()> {
+        let Self { file, uncached, offset, staged } = self;
+        let bytes = &window(memory, offset)[..staged];
         if !uncached || staged < MIN_UNCACHED_BYTES {
             return file.write_at(bytes, offset);
         }
@@ -125,11 +175,6 @@ impl Staging {
             file.write_at(tail, pages_offset + pages.len() as u64)?;
         }
         Ok(())
-    }
-
-    /// Forgets what is staged and frees the memory.
-    pub fn clear(&mut self) {
-        *self = Self::default();
     }
 }
 
