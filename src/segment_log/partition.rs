@@ -7,12 +7,17 @@ use super::index::Tip;
 use crate::disk::Staging;
 
 /// The memory that the partitions of a topic use in turn.
-#[derive(Default)]
 pub struct Workspace {
     pub staging: Staging,
     compressor: Compressor,
     /// The last states of the segments that were closed since the last commit.
     pub closed: Vec<Tip>,
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self { staging: Staging::overlapping(), compressor: Compressor::default(), closed: Vec::new() }
+    }
 }
 
 /// A batch is ended once it reaches `target`, and never passes `limit` unless one record does.

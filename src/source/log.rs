@@ -217,7 +217,7 @@ impl LogSource {
             Start::Beginning => Ok(view.start_offset),
             Start::End => Ok(view.end_offset),
             Start::Time(time) => partition.first_offset_since(view, time.ms),
-            Start::Offset(offset) if *offset <= view.end_offset => Ok(*offset),
+            Start::Offset(offset) if *offset <= view.end_offset => Ok(view.start_offset.max(*offset)),
             Start::Offset(offset) => {
                 Err(io::Error::other(format!("from_offset is {offset}, but {partition} ends at {}", view.end_offset)))
             }
