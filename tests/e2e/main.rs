@@ -26,6 +26,7 @@ mod layers;
 mod metrics;
 mod mistakes;
 mod reference;
+mod reload;
 mod status;
 mod tailing;
 mod wiring;
