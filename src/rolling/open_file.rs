@@ -107,13 +107,13 @@ impl OpenFile {
     ) -> io::Result<()> {
         self.append(compression, staging)?;
         self.appender.sync(staging)?;
-        if self.appender.file().is_deleted()? {
+        if context.disk.length(&self.path)?.is_none() {
             self.restore(mode, context)?;
         }
         Ok(())
     }
 
-    /// Writes the file again from its descriptor, after a clean-up job has deleted it under us.
+    /// Writes the file again from its descriptor, after a clean-up job has deleted or moved it under us.
     fn restore(&mut self, mode: u32, context: &Context) -> io::Result<()> {
         let (disk, length) = (&*context.disk, self.appender.length());
         disk.create_dirs(parent_of(&self.path), dir_mode_for(mode))?;
@@ -126,7 +126,7 @@ impl OpenFile {
         copy.sync()?;
         disk.sync_dir(parent_of(&self.path))?;
         self.appender = Appender::new(copy, length, true);
-        let message = format!("{} was deleted while in use, and has been written again", self.path.display());
+        let message = format!("{} was deleted or moved while in use, and has been written again", self.path.display());
         context.meter.report(RESTORED, 1, message);
         Ok(())
     }

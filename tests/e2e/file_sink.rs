@@ -198,11 +198,28 @@ fn a_file_that_is_deleted_while_in_use_is_written_again() {
     wait_until("the lines are visible", || lines::count(&scratch.visible("out")) == 50_000);
     fs::remove_dir_all(scratch.path("out")).unwrap();
     scratch.append("app.log", numbered(50_000..50_001));
-    agent.wait_for_log("was deleted while in use");
+    agent.wait_for_log("was deleted or moved while in use");
 
     agent.stop().expect_code(0);
     scratch.once();
     assert_exact(&scratch.published("out"), 50_001);
+}
+
+#[test]
+fn a_file_whose_folder_is_moved_away_while_in_use_is_still_published() {
+    for later_lines in [0, 5] {
+        let scratch = with_sink("path = 'out/today'");
+        let agent = scratch.start();
+        scratch.append("app.log", numbered(0..10));
+        wait_until("the lines are visible", || lines::count(&scratch.visible("out")) == 10);
+        fs::rename(scratch.path("out/today"), scratch.path("archive")).unwrap();
+        scratch.append("app.log", numbered(10..10 + later_lines));
+
+        agent.stop().expect_code(0);
+        scratch.once();
+        assert_exact(&scratch.published("out"), 10 + later_lines);
+        assert_eq!(scratch.published("archive"), b"");
+    }
 }
 
 #[test]
