@@ -45,6 +45,8 @@ pub struct Runner {
     paused_since: Option<Instant>,
     needs_recovery: bool,
     is_failing: bool,
+    /// It has given back what it failed to write, and has committed no batch since.
+    owes_proof: bool,
 }
 
 impl Runner {
@@ -65,6 +67,7 @@ impl Runner {
             paused_since: None,
             needs_recovery: true,
             is_failing: false,
+            owes_proof: false,
         }
     }
 
@@ -107,6 +110,9 @@ impl Runner {
         let outcome = self.advance(patience);
         self.needs_recovery = outcome.is_err();
         self.is_failing |= outcome.is_err();
+        if outcome.is_err() {
+            self.owes_proof |= self.leave_to_other_sinks();
+        }
         outcome
     }
 
@@ -121,7 +127,7 @@ impl Runner {
             pace.paused.is_some() || (self.held_bytes >= HELD_BYTES && self.written == self.held.len());
         if commit_in.is_zero() || (self.written > 0 && cannot_take_more) {
             self.commit()?;
-        } else if self.context.stop.is_overdue() || self.leave.is_requested() {
+        } else if self.must_close() {
             return self.close().map(Some);
         } else if let Some(cause) = pace.paused {
             return self.pause(&cause, patience);
@@ -137,6 +143,10 @@ impl Runner {
             self.write_next()?;
         }
         Ok(None)
+    }
+
+    fn must_close(&self) -> bool {
+        self.context.stop.is_overdue() || self.leave.is_requested()
     }
 
     fn take(&mut self, wait: Duration) -> anyhow::Result<Take> {
@@ -160,6 +170,23 @@ impl Runner {
         self.context.meter.set(Gauge::HeldEvents, self.held_events);
         self.held_bytes += batch.memory_bytes();
         self.held.push((batch, ticket));
+    }
+
+    /// Gives back what it holds if other sinks could deliver it, and says whether it did. Until
+    /// somebody does, the channel can let go of nothing that comes later.
+    fn leave_to_other_sinks(&mut self) -> bool {
+        if self.stage.is_some() {
+            return false;
+        }
+        let mut tickets = Vec::new();
+        for (batch, ticket) in self.held.extract_if(.., |(_, ticket)| ticket.is_some()) {
+            self.held_events -= batch.len() as u64;
+            self.held_bytes -= batch.memory_bytes();
+            tickets.extend(ticket);
+        }
+        self.context.meter.set(Gauge::HeldEvents, self.held_events);
+        self.channel.give_back(&tickets);
+        !tickets.is_empty()
     }
 
     fn write_next(&mut self) -> anyhow::Result<()> {
@@ -190,6 +217,7 @@ impl Runner {
             tickets.extend(ticket);
         }
         meter.count(events - dead_events, bytes - dead_bytes);
+        self.owes_proof &= events == 0;
         self.held_events -= events;
         meter.set(Gauge::HeldEvents, self.held_events);
         self.channel.commit(&tickets);
@@ -210,6 +238,7 @@ impl Runner {
         if paused_for >= QUIET_PAUSE {
             self.is_failing = true;
             self.context.meter.fail(WRITING, cause);
+            self.leave_to_other_sinks();
         }
         self.context.stop.sleep_unless_overdue((paused_for / 4).clamp(PAUSE_POLL.0, PAUSE_POLL.1).min(patience));
         Ok(None)
@@ -218,17 +247,22 @@ impl Runner {
     /// A failure is over only once the batches that it held up have been committed.
     fn note_health(&mut self) {
         self.paused_since = None;
-        if self.is_failing && self.held.is_empty() {
+        if self.is_failing && self.held.is_empty() && !self.owes_proof {
             self.is_failing = false;
             self.context.meter.recover(WRITING);
         }
     }
 
     fn close(&mut self) -> anyhow::Result<Ending> {
+        let has_seen_the_end = !self.must_close();
         if self.written > 0 {
             self.commit()?;
         }
         self.sink.close()?;
+        // What another sink has given back since then is still that sink's to deliver.
+        if has_seen_the_end && self.held.is_empty() {
+            return Ok(Ending::Complete);
+        }
         match self.channel.take(Duration::ZERO) {
             Take::End if self.held.is_empty() => return Ok(Ending::Complete),
             Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),

@@ -18,7 +18,7 @@ pub trait Channel: Send + Sync {
     /// A sink has committed these batches.
     fn commit(&self, tickets: &[Ticket]);
 
-    /// A sink has ended without committing these batches. They are the next to be taken.
+    /// A sink will not commit these batches. They are the next to be taken.
     fn give_back(&self, tickets: &[Ticket]);
 
     /// Ends the waits of its sinks.

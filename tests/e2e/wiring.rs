@@ -53,6 +53,35 @@ fn sources_fan_in_and_out_and_sinks_share_a_channel() {
 }
 
 #[test]
+fn a_sink_that_is_down_leaves_a_shared_channel_to_the_other() {
+    for keys in [MEMORY, "type = 'file'\nbyte_capacity = '2MiB'"] {
+        let config = [
+            source("r1", "app.log", &["c1"]),
+            channel("c1").replace(MEMORY, keys),
+            sink("k1", "c1", "out/down"),
+            sink("k2", "c1", "up"),
+        ];
+        let scratch = Scratch::with_agent(&config.concat());
+        scratch.write("out", "a file in the way");
+        let agent = scratch.start();
+        let mut total = 0;
+        wait_until("the sink that is down has taken a batch", || {
+            scratch.append("app.log", numbered(total..total + 1000));
+            total += 1000;
+            agent.log().contains("sink k1: writing is held up")
+        });
+        scratch.append("app.log", numbered(total..total + 100_000));
+        total += 100_000;
+        wait_until("the other sink has every line", || lines::count(&scratch.visible("up")) == total);
+        let log = agent.stop().expect_code(0).stderr;
+        assert!(!log.contains("sink k1: writing has resumed"), "{log}");
+
+        scratch.once();
+        assert_eq!(lines::tally(&scratch.published("up"), total), Tally::default());
+    }
+}
+
+#[test]
 fn a_sink_that_is_ahead_at_a_crash_gets_nothing_twice() {
     let config = [
         source("r1", "app.log", &["c1", "c2"]),
