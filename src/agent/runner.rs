@@ -89,7 +89,13 @@ impl Runner {
                 Ok(Some(ending)) => return ending,
                 Ok(None) if self.is_failing => {}
                 Ok(None) => backoff = delays.build(),
-                Err(error) if self.context.stop.is_overdue() => return Ending::Unfinished(Some(format!("{error:#}"))),
+                Err(error) if self.context.stop.is_overdue() => {
+                    // One more step takes back the failed write, and publishes what was committed before it.
+                    if !self.held.is_empty() || self.owes_proof {
+                        let _ = self.step(Duration::ZERO);
+                    }
+                    return Ending::Unfinished(Some(format!("{error:#}")));
+                }
                 Err(error) => {
                     self.context.meter.fail(WRITING, format!("{error:#}"));
                     self.context.meter.heartbeat().rest();

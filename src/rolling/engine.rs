@@ -58,6 +58,8 @@ pub struct Engine {
     open: HashMap<String, OpenFile>,
     /// The files that have rolled since the last commit, synced, with their lengths.
     rolled: Vec<(FileId, u64)>,
+    /// The most that `rolled` has held since then.
+    most_rolled: usize,
     /// The folders that have gained a file since the last commit.
     changed_folders: BTreeSet<PathBuf>,
     last_made_folder: PathBuf,
@@ -91,6 +93,7 @@ impl Engine {
             staging: Staging::default(),
             open: HashMap::new(),
             rolled: Vec::new(),
+            most_rolled: 0,
             changed_folders: BTreeSet::new(),
             last_made_folder: PathBuf::new(),
             next_timer: Instant::now(),
@@ -172,6 +175,7 @@ impl Engine {
             self.context.disk.sync_dir(&folder)?;
         }
         edits.extend(self.rolled.drain(..).map(|(id, length)| Edit::Close(id, length)));
+        self.most_rolled = 0;
         self.catalog.commit(edits)
     }
 
@@ -212,6 +216,11 @@ impl Engine {
     }
 
     fn start_file(&mut self, bucket: &Bucket) -> io::Result<()> {
+        // With small rolls, one batch makes thousands of files and takes minutes.
+        self.context.meter.heartbeat().beat();
+        if self.context.stop.is_overdue() {
+            return Err(io::Error::other("the time to stop ran out; the rest is kept for the next start"));
+        }
         self.roll(&bucket.stem)?;
         if self.open.len() >= self.options.max_open_files {
             self.roll_largest()?;
@@ -265,6 +274,11 @@ impl Engine {
         if let Some(mut file) = self.open.remove(stem) {
             file.sync(self.options.compression, self.local_mode(), &mut self.staging, &self.context)?;
             self.rolled.push((file.id, file.appender.length()));
+            // Only beyond all earlier tries, or a batch that always fails would count as progress.
+            if self.rolled.len() > self.most_rolled {
+                self.most_rolled = self.rolled.len();
+                self.context.meter.step();
+            }
         }
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::delivery::TAIL;
-use crate::support::agent::{AGENT, Scratch, is_in_use, name_of};
+use crate::delivery::{MEMORY, TAIL};
+use crate::support::agent::{AGENT, Scratch, is_in_use, name_of, pipeline};
 use crate::support::lines::{self, assert_exact, numbered};
 use crate::support::wait_until;
 
@@ -86,6 +86,21 @@ fn rolls_by_count() {
     let counts: Vec<_> = lines_by_folder(&scratch).into_iter().map(|(_, count)| count).collect();
     assert_eq!(counts, [vec![1000; 40], vec![500]].concat());
     assert_exact(&scratch.published("out"), 40_500);
+}
+
+#[test]
+fn a_stop_cuts_short_a_batch_of_countless_rolls_and_leaves_no_file_in_use() {
+    let config = |keys| format!("[a1]\nstop_timeout = '100ms'\n{}", pipeline(TAIL, MEMORY, keys));
+    let scratch = Scratch::with_agent(&config("type = 'file'\npath = 'out'\nroll_count = 1"));
+    scratch.append("app.log", "\n".repeat(1_000_000));
+    let agent = scratch.start();
+    wait_until("files are rolling", || scratch.files("out").len() > 10);
+    agent.stop().expect_code(0).expect_log("the time to stop ran out");
+    assert_eq!(scratch.files("out"), published_files(&scratch));
+
+    scratch.write("agent.toml", config("type = 'file'\npath = 'out'"));
+    scratch.once();
+    assert_eq!(scratch.published("out").len(), 1_000_000);
 }
 
 #[test]
