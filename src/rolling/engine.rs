@@ -86,7 +86,7 @@ impl Engine {
         Ok(Self {
             space: SpaceGuard::new(context.disk.clone(), guarded, context.min_free_bytes).metered(&context.meter),
             buckets: Buckets::new(template, options.clock()),
-            options: options.clone(),
+            options: options.within_descriptor_limit(&context.meter),
             placement,
             context,
             catalog,

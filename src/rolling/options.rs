@@ -1,9 +1,11 @@
+use rustix::process::{Resource, getrlimit};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::codec::Compression;
 use crate::event::{Clock, Round, Template, Zone};
 use crate::flow::Keys;
+use crate::telemetry::Meter;
 use crate::units::{Mode, Period, Size};
 
 /// With the longest prefix, host name and numbers, this keeps an in-use name within 255 bytes.
@@ -90,6 +92,21 @@ impl Options {
             keys.error("max_open_files", format!("max_open_files must be from 1 to {MAX_OPEN_FILES}"));
         }
         Some(options)
+    }
+
+    /// A copy whose open files take at most a quarter of the process's descriptors. Were they to run
+    /// out within a batch, every try at that batch would fail.
+    pub(super) fn within_descriptor_limit(&self, meter: &Meter) -> Self {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let max_open_files = (limit / 4).clamp(1, self.max_open_files as u64) as usize;
+        if max_open_files < self.max_open_files {
+            tracing::warn!(
+                "{meter}: max_open_files is cut from {} to {max_open_files}, a quarter of the limit on open files; \
+                 raise that with `ulimit -n` or LimitNOFILE",
+                self.max_open_files
+            );
+        }
+        Self { max_open_files, ..self.clone() }
     }
 
     pub fn clock(&self) -> Clock {

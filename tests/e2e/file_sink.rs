@@ -176,6 +176,16 @@ fn at_max_open_files_the_largest_rolls_early() {
 }
 
 #[test]
+fn more_buckets_than_descriptors_hold_nothing_up() {
+    let scratch = with_timed_lines("path = 'out'\nfile_prefix = '%H%M'\nmax_open_files = 5000");
+    let text: String = (0..150).map(|n| format!("2024-01-01T{:02}:{:02}:00Z x\n", n / 60, n % 60)).collect();
+    scratch.append("app.log", &text);
+    let mut command = scratch.command_under(&["prlimit", "--nofile=128"], &[&AGENT[..], &["--once"]].concat());
+    scratch.spawn(&mut command).wait().expect_code(0).expect_log("max_open_files is cut from 5000 to 32");
+    assert_eq!((scratch.files("out").len(), scratch.published("out").len()), (150, text.len()));
+}
+
+#[test]
 fn a_header_cannot_lead_out_of_the_root_or_past_the_length_of_a_name() {
     let source = "type = 'tail'\npaths = ['logs/*']\nfile_header = true\nbasename_header = true";
     let sink = "type = 'file'\npath = 'out/%{basename}/%{absent}/%{file}%{file}'\nfile_prefix = '%{basename}'";
