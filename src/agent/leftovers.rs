@@ -49,7 +49,7 @@ pub(super) fn hand_over_renamed_sources(
     Ok(())
 }
 
-/// Reports the events that components which are no longer configured still hold. They are kept.
+/// Reports the events that components which are gone, or of another type now, still hold. They are kept.
 pub(super) fn report_undelivered(
     config: &AgentConfig,
     ledger: &Ledger,
@@ -67,14 +67,16 @@ pub(super) fn report_undelivered(
     }
     let folder = data_dir.join("sinks");
     for name in if_found(disk.list(&folder))?.unwrap_or_default() {
-        if config.sinks.iter().any(|sink| *sink.name == name) {
-            continue;
-        }
-        let bytes = Engine::unpublished_bytes(disk, &folder.join(&name))?;
-        if bytes > 0 {
+        let type_now = config.sinks.iter().find(|sink| *sink.name == name).map(|sink| sink.type_name);
+        let [in_place, spooled] = Engine::unpublished_bytes(disk, &folder.join(&name));
+        for (type_then, bytes) in [("file", in_place?), ("hdfs", spooled?)] {
+            if bytes == 0 || type_now == Some(type_then) {
+                continue;
+            }
+            let change = type_now.map_or("is no longer configured".into(), |now| format!("is now of type {now}"));
             let message = format!(
-                "sink {} is no longer configured but holds {} that was not delivered; \
-                 it is kept, and goes out if a sink of that name is configured again",
+                "sink {} {change} but holds {} that was not delivered; \
+                 it is kept, and goes out if a sink of that name and of type {type_then} is configured again",
                 name.display(),
                 ByteSize(bytes),
             );

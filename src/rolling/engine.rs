@@ -100,11 +100,11 @@ impl Engine {
         })
     }
 
-    /// The bytes in unpublished files of the sink whose folder is `state_dir`, changing nothing.
-    pub fn unpublished_bytes(disk: &(dyn Disk + 'static), state_dir: &Path) -> io::Result<u64> {
-        let bytes_in =
-            |name| Ok(Catalog::read(disk, &state_dir.join(name))?.iter().map(|file| file.length).sum::<u64>());
-        Placement::CATALOGS.into_iter().map(bytes_in).sum()
+    /// The bytes in unpublished files of the sink whose folder is `state_dir`, changing nothing:
+    /// those written in place, and those in the spool.
+    pub fn unpublished_bytes(disk: &(dyn Disk + 'static), state_dir: &Path) -> [io::Result<u64>; 2] {
+        Placement::CATALOGS
+            .map(|name| Ok(Catalog::read(disk, &state_dir.join(name))?.iter().map(|file| file.length).sum()))
     }
 
     pub fn catalog(&self) -> &Catalog {

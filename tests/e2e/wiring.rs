@@ -181,3 +181,11 @@ fn what_a_removed_sink_holds_is_reported_and_kept() {
     scratch.once();
     assert_exact(&scratch.published("out"), 15);
 }
+
+#[test]
+fn the_spool_of_a_sink_whose_type_has_changed_is_reported_and_kept() {
+    let scratch = Scratch::with_pipeline(TAIL, TO_OUT);
+    scratch.copy_fixture("hdfs-spool-v1", "state/sinks/k1");
+    scratch.once().expect_log("sink k1 is now of type file but holds 14 B").expect_log("of type hdfs");
+    assert_eq!(scratch.files("state/sinks/k1/spool").len(), 2);
+}

@@ -64,6 +64,14 @@ impl Scratch {
         file.write_all(content.as_ref()).unwrap();
     }
 
+    /// Copies a folder of `tests/fixtures`.
+    pub fn copy_fixture(&self, name: &str, to: &str) {
+        let fixture = format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"));
+        for path in self.files(&fixture) {
+            self.write(&format!("{to}/{}", path.strip_prefix(&fixture).unwrap().display()), fs::read(&path).unwrap());
+        }
+    }
+
     fn with_parents(&self, relative: &str) -> PathBuf {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -201,11 +201,7 @@ fn a_spool_of_the_first_format_goes_up() {
     let folder = Folder { path: "/spool-fixture".into(), ..Folder::new(shared(Hadoop::V3)) };
     folder.cluster.put(&folder.path, "MKDIRS&permission=777");
     let scratch = tailing(0, &folder.sink(""));
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hdfs-spool-v1");
-    for path in scratch.files(fixture) {
-        let name = path.strip_prefix(fixture).unwrap().display();
-        scratch.write(&format!("state/sinks/k1/{name}"), fs::read(&path).unwrap());
-    }
+    scratch.copy_fixture("hdfs-spool-v1", "state/sinks/k1");
     scratch.once();
     assert_eq!(folder.published(), b"one\ntwo\nthree\n");
     assert_eq!((folder.files().len(), spooled(&scratch).len()), (2, 0));
