@@ -131,3 +131,13 @@ fn crash_and_replay_put_each_line_in_the_same_bucket() {
         assert!(hours(&scratch) == by_hour(lines.iter().map(|(hour, text)| (&**hour, &**text))), "{channel}, {keys}");
     }
 }
+
+#[test]
+fn a_start_with_a_backlog_says_which_clock_will_file_it() {
+    for (keys, clock) in [("", "the time at which it is read"), ("time = 'iso8601'", "the time in each line")] {
+        let source = format!("type = 'tail'\npaths = ['app.log']\n{keys}");
+        let scratch = Scratch::with_pipeline(&source, "type = 'file'\npath = 'out/%Y'");
+        scratch.write("app.log", format!("2024-01-01T00:00:00Z {}\n", "x".repeat(1002)).repeat(2048));
+        scratch.once().expect_log("MiB").expect_log(clock);
+    }
+}
