@@ -3,9 +3,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use super::charset::Charset;
+use super::cut::{Cut, Text, emit_cuts, join_last, share, take_text};
 use super::decoding::{Columns, Decoding};
 use super::lines::{self, Framing};
 use super::record::{Partial, Records};
@@ -31,18 +30,6 @@ pub struct Decoder {
     is_waiting: bool,
     /// The waiting lines of the inputs before this one, oldest first, each with its place.
     inherited: Vec<(Origin, Vec<u8>)>,
-}
-
-/// A part of the raw bytes that makes one batch.
-struct Cut {
-    text: Text,
-    columns: Columns,
-    marks: Vec<Mark>,
-}
-
-enum Text {
-    InPlace(Range<usize>),
-    Copied(Vec<u8>),
 }
 
 impl Decoder {
@@ -179,6 +166,7 @@ impl Decoder {
         }
         while let Some(length) = self.cut_next(raw, done, closing, &mut cuts) {
             done += length;
+            join_last(&mut cuts, raw, &self.origin.headers);
         }
         self.held = raw[done..].to_vec();
         cuts
@@ -288,55 +276,5 @@ impl Decoder {
     fn plain_cut(&self, text: Range<usize>) -> Cut {
         let (columns, marks) = (Columns::plain(&self.origin.headers), self.mark().into_iter().collect());
         Cut { text: Text::InPlace(text), columns, marks }
-    }
-}
-
-/// The text of `records`, which were found in `raw`, which lies at `start` of its buffer.
-fn take_text(records: &mut Records, raw: &mut [u8], start: usize) -> Text {
-    let length = records.text_bytes();
-    if let Some(mut text) = records.text.take() {
-        text.truncate(length);
-        return Text::Copied(text);
-    }
-    if length < raw.len() {
-        lines::clean(raw);
-    }
-    Text::InPlace(start..start + length)
-}
-
-impl Text {
-    fn of<'a>(&'a self, raw: &'a [u8]) -> &'a [u8] {
-        match self {
-            Self::InPlace(range) => &raw[range.clone()],
-            Self::Copied(text) => text,
-        }
-    }
-}
-
-fn share(mut bytes: Vec<u8>, length: usize) -> Bytes {
-    bytes.truncate(length);
-    bytes.into_boxed_slice().into()
-}
-
-/// `share_start` gives up the start of `raw` without a copy, which serves the usual case of one cut.
-fn emit_cuts<R: AsRef<[u8]>>(
-    mut cuts: Vec<Cut>,
-    raw: R,
-    share_start: impl FnOnce(R, usize) -> Bytes,
-    emit: &mut impl FnMut(Batch),
-) {
-    cuts.retain(|cut| !cut.marks.is_empty() || !cut.text.of(raw.as_ref()).is_empty());
-    let mut finish = |columns: Columns, marks: Vec<Mark>, text| {
-        emit(marks.into_iter().fold(columns.into_batch(text), Batch::with_mark))
-    };
-    if let [Cut { text: Text::InPlace(Range { start: 0, end }), .. }] = cuts[..] {
-        let cut = cuts.remove(0);
-        return finish(cut.columns, cut.marks, share_start(raw, end));
-    }
-    for Cut { text, columns, marks } in cuts {
-        match text {
-            Text::InPlace(range) => finish(columns, marks, Bytes::copy_from_slice(&raw.as_ref()[range])),
-            Text::Copied(text) => finish(columns, marks, text.into_boxed_slice().into()),
-        }
     }
 }

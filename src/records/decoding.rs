@@ -242,6 +242,35 @@ impl Columns {
         }
     }
 
+    /// Whether it lists its records, as both sides of [`Columns::append`] must.
+    pub fn has_records(&self) -> bool {
+        self.records.is_some()
+    }
+
+    /// Adds the events of `next`, whose text will follow `text_bytes` of this one's. `common` are their input's headers.
+    pub fn append(&mut self, mut next: Self, text_bytes: usize, common: &Headers) {
+        if self.time_ms != next.time_ms || !self.times_ms.is_empty() || !next.times_ms.is_empty() {
+            for columns in [&mut *self, &mut next] {
+                columns.times_ms.resize(columns.len(), columns.time_ms);
+            }
+        }
+        if self.headers != next.headers || !self.own_headers.is_empty() || !next.own_headers.is_empty() {
+            for columns in [&mut *self, &mut next] {
+                let shared = std::mem::replace(&mut columns.headers, common.clone());
+                columns.own_headers.resize(columns.len(), shared);
+            }
+        }
+        self.times_ms.append(&mut next.times_ms);
+        self.own_headers.append(&mut next.own_headers);
+        let shift = text_bytes as u32;
+        let shifted = |record: Record| Record { body: record.body.start + shift..record.body.end + shift, ..record };
+        self.records.get_or_insert_default().extend(next.records.into_iter().flatten().map(shifted));
+    }
+
+    fn len(&self) -> usize {
+        self.records.as_ref().map_or(0, Vec::len)
+    }
+
     pub fn into_batch(self, text: Bytes) -> Batch {
         let batch = Batch::from_lines(text, self.headers, self.time_ms);
         match self.records {

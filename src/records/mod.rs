@@ -8,6 +8,7 @@
 
 mod charset;
 mod container;
+mod cut;
 mod decoder;
 mod decoding;
 mod json;

@@ -150,6 +150,19 @@ fn a_long_line_goes_out_in_marked_pieces_between_untouched_neighbours() {
 }
 
 #[test]
+fn holes_and_pieces_do_not_make_a_batch_each() {
+    let line = |n: usize| format!("2001-01-01T00:00:{:02}Z {}", n % 60, "x".repeat(n % 3 * 30));
+    let clean: String = (0..500).map(|n| line(n) + "\n").collect();
+    let holed: String = (0..500).map(|n| "\0".repeat(64) + &line(n) + "\n").collect();
+    for keys in ["time = 'iso8601'", "multiline = 'java'", "time = 'iso8601'\nmax_line_bytes = 64"] {
+        let rig = Rig::new(keys);
+        let output = rig.assert_steady(&[holed.as_bytes()], || 9000);
+        assert_eq!(output.events, rig.decode(&clean).events, "{keys}");
+        assert!(rig.decode(&holed).commits.len() <= 3, "{keys}");
+    }
+}
+
+#[test]
 fn lines_and_records_longer_than_a_read_need_no_flush() {
     let part = format!("T stdout P {}\n", "x".repeat(1 << 14));
     let cases = [
