@@ -82,13 +82,14 @@ impl Runner {
             .with_min_delay(Duration::from_millis(100))
             .with_max_delay(Duration::from_secs(5))
             .without_max_times();
-        let mut backoff = delays.build();
+        let (mut backoff, mut cause) = (delays.build(), None);
         loop {
             self.context.meter.heartbeat().beat();
             match self.step(Duration::MAX) {
+                Ok(Some(Ending::Unfinished(None))) => return Ending::Unfinished(cause),
                 Ok(Some(ending)) => return ending,
                 Ok(None) if self.is_failing => {}
-                Ok(None) => backoff = delays.build(),
+                Ok(None) => (backoff, cause) = (delays.build(), None),
                 Err(error) if self.context.stop.is_overdue() => {
                     // One more step takes back the failed write, and publishes what was committed before it.
                     if !self.held.is_empty() || self.owes_proof {
@@ -97,7 +98,7 @@ impl Runner {
                     return Ending::Unfinished(Some(format!("{error:#}")));
                 }
                 Err(error) => {
-                    self.context.meter.fail(WRITING, format!("{error:#}"));
+                    self.context.meter.fail(WRITING, cause.insert(format!("{error:#}")));
                     self.context.meter.heartbeat().rest();
                     self.context.stop.sleep_unless_overdue(backoff.next().unwrap_or_default());
                 }

@@ -21,7 +21,13 @@ pub(super) fn close_open_files(catalog: &Catalog, context: &Context) -> io::Resu
     let mut edits = Vec::new();
     let mut changed_folders = BTreeSet::new();
     for (id, record) in &open {
-        match disk.length(&record.local)? {
+        let found = disk.length(&record.local);
+        if record.length == 0 && found.as_ref().is_err_and(is_out_of_reach) {
+            // Most likely it was never created. Its record must not hold up a sink whose path has been put right.
+            edits.push(Edit::Forget(*id));
+            continue;
+        }
+        match found? {
             Some(found) if record.length > 0 && found >= record.length => {
                 let file = disk.open(&record.local)?;
                 file.set_length(record.length)?;
@@ -38,10 +44,16 @@ pub(super) fn close_open_files(catalog: &Catalog, context: &Context) -> io::Resu
     }
     for folder in changed_folders {
         if disk.length(folder)?.is_some() {
-            if_found(disk.sync_dir(folder))?;
+            if_found(disk.sync_dir(folder))
+                .or_else(|error| if is_out_of_reach(&error) { Ok(None) } else { Err(error) })?;
         }
     }
     catalog.commit(edits)
+}
+
+/// Whether the path itself is at fault, so that trying again does not help.
+fn is_out_of_reach(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidFilename)
 }
 
 /// Reports a local file that was `found` with another length than was committed, or not at all,

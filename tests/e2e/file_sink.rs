@@ -201,6 +201,20 @@ fn a_header_cannot_lead_out_of_the_root_or_past_the_length_of_a_name() {
 }
 
 #[test]
+fn a_path_that_was_out_of_reach_holds_nothing_up_once_it_is_put_right() {
+    // Unlike a denied folder, a path that is too long stops root too.
+    let scratch = with_sink(&format!("path = 'wrong/%Y{}'", format!("/{}", "x".repeat(200)).repeat(25)));
+    scratch.append("app.log", numbered(0..10));
+    let agent = scratch.start();
+    agent.wait_for_log("writing is held up");
+    agent.kill();
+
+    scratch.write("agent.toml", pipeline(TAIL, MEMORY, "type = 'file'\npath = 'out'"));
+    scratch.once();
+    assert_exact(&scratch.published("out"), 10);
+}
+
+#[test]
 fn a_name_that_someone_else_has_taken_is_left_alone() {
     let scratch = with_sink("path = 'out'");
     let agent = scratch.start();

@@ -132,7 +132,7 @@ fn k40_a_stop_with_the_sink_down_ends_at_the_deadline_or_a_second_signal() {
             agent.signal(signal);
             agent.wait_for_log("stopping within");
         }
-        agent.wait().expect_code(0).expect_log("stopped before all was delivered");
+        agent.wait().expect_code(0).expect_log("stopped before all was delivered: cannot create the folder");
 
         fs::remove_file(scratch.path("out")).unwrap();
         scratch.once();
