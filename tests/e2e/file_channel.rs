@@ -264,3 +264,24 @@ fn a_channel_that_is_restored_from_a_backup_skips_no_new_event() {
     scratch.once();
     assert_exact(&scratch.published("out"), 110);
 }
+
+/// The fixture is what a stop left with both sinks down: `three` and `four` in a file channel and in
+/// a spill, after `one` and `two` had been delivered. Its journals lack their padding.
+#[test]
+fn a_data_folder_of_the_first_format_is_drained() {
+    let mut config =
+        "[a1.sources.r1]\ntype = 'exec'\ncommand = 'echo five'\nchannels = ['queued', 'spilled']\n".to_owned();
+    for (channel, keys, sink) in [("queued", FILE, "k1"), ("spilled", MEMORY, "k2")] {
+        config += &format!("[a1.channels.{channel}]\n{keys}\n");
+        config += &format!("[a1.sinks.{sink}]\ntype = 'file'\nchannel = '{channel}'\npath = 'out/{channel}'\n");
+    }
+    let scratch = Scratch::with_agent(&config);
+    scratch.copy_fixture("data-folder-v1", "state");
+    let log = scratch.once().stderr;
+
+    assert!(!log.contains("damaged") && !log.contains("undelivered"), "{log}");
+    assert_eq!(scratch.published("out/queued"), b"three\nfour\nfive\n");
+    assert_eq!(scratch.published("out/spilled"), b"three\nfour\nfive\n");
+    // The sink's id comes from its catalog.
+    assert!(scratch.files("out/queued")[0].to_string_lossy().ends_with("-ade1e879"));
+}
