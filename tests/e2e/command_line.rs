@@ -61,6 +61,10 @@ fn closed_pipes_change_no_exit_code() {
         assert_eq!(status.code(), Some(code), "{arguments:?}");
     }
     assert_exact(&scratch.published("out"), 10);
+
+    let failing = Scratch::with_pipeline("type = 'exec'\ncommand = 'false'", "type = 'file'\npath = 'out'");
+    let status = failing.command(&once).stdout(pipe().unwrap().1).stderr(pipe().unwrap().1).status().unwrap();
+    assert_eq!(status.code(), Some(1));
 }
 
 #[test]
