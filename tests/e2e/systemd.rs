@@ -111,8 +111,7 @@ fn the_units_own_commands_start_reload_and_stop_it() {
     expect_shipping(&scratch);
     manager.expect(&[ALIVE, "STATUS=10 lines"]);
 
-    assert_eq!(codes("ExecReload")[0], 0);
-    agent.signal(Signal::HUP);
+    assert_eq!(codes("ExecReload"), [0, 0]);
     manager.expect(&["RELOADING=1", "MONOTONIC_USEC="]);
     manager.expect(&["READY=1"]);
     scratch.write("etc/shipper/a1.toml", config + "colour = 'red'\n");
