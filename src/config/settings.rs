@@ -23,7 +23,7 @@ pub struct Settings {
     pub log_format: LogFormat,
     /// Where to serve /metrics and /healthz, as `host:port`. Without it no port is opened.
     pub metrics_address: Option<String>,
-    /// The same by the name of the agent, for a host with several.
+    /// A `metrics_address` for each agent, by its name, for a host with several.
     pub metrics_addresses: BTreeMap<String, String>,
 }
 

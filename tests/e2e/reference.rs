@@ -200,8 +200,14 @@ fn completed(example: &str) -> String {
 
 #[test]
 fn every_example_passes_check_and_the_schema() {
-    let has_agent = |text: &String| text.lines().any(|line| line.starts_with('['));
-    let (agents, others): (Vec<_>, Vec<_>) = documented_examples().into_iter().partition(has_agent);
+    let schema: Value = serde_json::from_str(&generated(SETTINGS_SCHEMA)).unwrap();
+    let is_settings = |text: &String| {
+        let file: Map<String, Value> = toml::from_str(text).expect(text);
+        file.keys().any(|key| schema["properties"].get(key).is_some())
+    };
+    let (settings, mut agents): (Vec<_>, Vec<_>) = documented_examples().into_iter().partition(is_settings);
+    // A block with no heading shows a few loose keys.
+    agents.retain(|text| text.lines().any(|line| line.starts_with('[')));
     assert!(agents.len() > 3, "the examples in docs/ were not found");
     let agents = [read_all("agents", ".toml"), agents.iter().map(|example| completed(example)).collect()].concat();
     for agent in &agents {
@@ -210,10 +216,7 @@ fn every_example_passes_check_and_the_schema() {
     }
     assert_verdicts(AGENT_SCHEMA, &agents, true);
 
-    // A block with no heading is a `shipper.toml` if it starts with one of its keys, and else a few loose keys.
-    let schema: Value = serde_json::from_str(&generated(SETTINGS_SCHEMA)).unwrap();
-    let is_settings = |text: &String| schema["properties"].as_object().unwrap().keys().any(|key| text.starts_with(key));
-    let settings = [read_all("conf", ".toml"), others.into_iter().filter(is_settings).collect()].concat();
+    let settings = [read_all("conf", ".toml"), settings].concat();
     for text in &settings {
         assert_eq!(check(&pipeline(SOURCE, CHANNEL, SINK), text).expect_code(0).stderr, "");
     }
