@@ -57,7 +57,7 @@ impl Agent {
 }
 
 /// One thread serves all network and process I/O, for as long as the process lives.
-fn start_network_thread() -> io::Result<tokio::runtime::Handle> {
+pub fn start_network_thread() -> io::Result<tokio::runtime::Handle> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new().name("network".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;

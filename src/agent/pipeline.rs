@@ -71,6 +71,10 @@ impl Pipeline {
                 self.open_source(source, config)?;
             }
         }
+        for (name, channel) in &self.channels {
+            let feeding = config.sources.iter().filter(|source| source.channels.contains(name));
+            channel.wired.horizon.set_sources(feeding.map(|source| &*source.name));
+        }
         leftovers::report_undelivered(config, &self.ledger, &*self.disk, &self.data_dir, self.handle.meter())?;
         self.ledger.close_left_files();
         self.publish(config);
@@ -79,6 +83,7 @@ impl Pipeline {
 
     fn context(&mut self, kind: Kind, name: &str, config: &AgentConfig) -> Context {
         Context {
+            agent: config.name.clone(),
             name: name.to_owned(),
             state_dir: self.data_dir.join(format!("{}s", kind.as_str())).join(name),
             disk: self.disk.clone(),
@@ -126,11 +131,13 @@ impl Pipeline {
         let context = self.context(Kind::Source, &source.name, config);
         let (meter, stop) = (context.meter.clone(), context.stop.clone());
         let fed = source.channels.iter().map(|name| &self.channels[name].wired);
+        let horizons = fed.clone().map(|wired| wired.horizon.clone()).collect();
         let (channels, stages): (Vec<_>, Vec<_>) =
             fed.map(|wired| (wired.channel.clone(), wired.inlet.clone())).unzip();
         let streams = self.ledger.streams(&meter.to_string(), &stages);
         let mut opened = source.options.open(context.clone(), streams).with_context(|| meter.to_string())?;
-        let run = move || opened.run(&mut Outlet::new(channels, meter), &stop).map(|()| opened);
+        let mut outlet = Outlet::new(channels, meter).answering(&source.name, horizons);
+        let run = move || opened.run(&mut outlet, &stop).map(|()| opened);
         self.sources.insert(source.name.clone(), Task::new(context, run));
         Ok(())
     }

@@ -7,7 +7,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::dead_letters::{DeadLetters, LOOK_INTERVAL};
 use crate::event::{Batch, Marks};
-use crate::flow::{Channel, Context, Sink, Stage, Stop, Take, Ticket};
+use crate::flow::{Channel, Context, Horizon, Lookout, Sink, Stage, Stop, Take, Ticket};
 use crate::telemetry::Gauge;
 
 /// Batches are kept until they are committed, so this much of them forces a commit.
@@ -16,6 +16,8 @@ const HELD_BYTES: usize = 12 << 20;
 const PAUSE_POLL: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(100));
 /// A pause that ends sooner is the usual rhythm of a sink that is slower than its source.
 const QUIET_PAUSE: Duration = Duration::from_secs(3);
+/// How often a sink that has a question looks for the answer.
+const ANSWER_POLL: Duration = Duration::from_millis(250);
 const WRITING: &str = "writing";
 
 /// How far a sink had got when it was closed.
@@ -34,6 +36,7 @@ pub struct Runner {
     stage: Option<Stage>,
     context: Context,
     leave: Stop,
+    lookout: Lookout,
     /// Taken and not yet committed, oldest first. Replayed dead letters have no ticket.
     held: Vec<(Batch, Option<Ticket>)>,
     held_events: u64,
@@ -59,6 +62,7 @@ impl Runner {
             stage,
             context,
             leave: Stop::default(),
+            lookout: Lookout::default(),
             held: Vec::new(),
             held_events: 0,
             held_bytes: 0,
@@ -69,6 +73,12 @@ impl Runner {
             is_failing: false,
             owes_proof: false,
         }
+    }
+
+    /// Has the sink's questions put to the sources of this horizon.
+    pub fn looking_at(mut self, horizon: Horizon) -> Self {
+        self.lookout = Lookout::new(horizon);
+        self
     }
 
     /// When this is requested, the runner closes its sink without draining the channel.
@@ -125,6 +135,7 @@ impl Runner {
 
     fn advance(&mut self, patience: Duration) -> anyhow::Result<Option<Ending>> {
         self.dead_letters.obey(&self.context);
+        let patience = if self.seek_answer()? { patience } else { patience.min(ANSWER_POLL) };
         let pace = self.sink.maintain()?;
         let mut commit_in = Duration::MAX;
         if self.written > 0 || pace.commit_within.is_zero() {
@@ -154,6 +165,27 @@ impl Runner {
 
     fn must_close(&self) -> bool {
         self.context.stop.is_overdue() || self.leave.is_requested()
+    }
+
+    /// Says whether the sink is left without a question.
+    fn seek_answer(&mut self) -> anyhow::Result<bool> {
+        let Some(question) = self.sink.question() else { return Ok(true) };
+        let answer = self.lookout.ask(question, &*self.channel, &self.context.meter);
+        answer.map_or(Ok(false), |time_ms| self.sink.has_all_before(time_ms).map(|()| true))
+    }
+
+    /// With `--once` there is no next start to count on, so it waits for the other sinks of the channel.
+    fn seek_last_answers(&mut self) -> anyhow::Result<()> {
+        while self.sink.question().is_some() && !self.context.stop.is_overdue() {
+            match self.seek_answer()? {
+                true => {}
+                false if self.context.once.is_some() && self.lookout.expects_answer() => {
+                    self.context.stop.sleep_unless_overdue(PAUSE_POLL.1);
+                }
+                false => break,
+            }
+        }
+        Ok(())
     }
 
     fn take(&mut self, wait: Duration) -> anyhow::Result<Take> {
@@ -265,6 +297,7 @@ impl Runner {
         if self.written > 0 {
             self.commit()?;
         }
+        self.seek_last_answers()?;
         self.sink.close()?;
         // What another sink has given back since then is still that sink's to deliver.
         if has_seen_the_end && self.held.is_empty() {

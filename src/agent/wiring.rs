@@ -5,13 +5,14 @@ use std::sync::Arc;
 use super::Runner;
 use crate::channel::{ChannelOptions, OpenChannel};
 use crate::event::Marks;
-use crate::flow::{Channel, Context, Ledger, Sink, Stage};
+use crate::flow::{Channel, Context, Horizon, Ledger, Sink, Stage};
 
 /// An open channel with the stages on either side of it.
 pub struct WiredChannel {
     pub channel: Arc<dyn Channel>,
     /// The stage that its sources feed.
     pub inlet: Stage,
+    pub horizon: Horizon,
     sinks: Stage,
 }
 
@@ -26,11 +27,12 @@ impl WiredChannel {
         let sinks = ledger.stage(if let [(only, _)] = sinks { only.committed_marks() } else { Marks::default() });
         let OpenChannel { channel, inlet, intake } = options.open(context, ledger, sinks.clone())?;
         let intake = intake.map(|(sink, front)| Runner::new(sink, front, Some(inlet.clone()), context.clone()));
-        Ok((Self { channel, inlet, sinks }, intake))
+        Ok((Self { channel, inlet, horizon: Horizon::default(), sinks }, intake))
     }
 
     /// Only a sink that has the channel to itself commits marks.
     pub fn runner(&self, sink: Box<dyn Sink>, is_alone: bool, context: Context) -> Runner {
         Runner::new(sink, self.channel.clone(), is_alone.then(|| self.sinks.clone()), context)
+            .looking_at(self.horizon.clone())
     }
 }

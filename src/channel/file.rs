@@ -17,7 +17,7 @@ use super::stored::{Backlog, Stored};
 use super::{OpenChannel, refuse_zero};
 use crate::disk::{PRIVATE_DIR, SpaceGuard};
 use crate::event::{Batch, Marks};
-use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Outstanding, Pace, Sink, Stage, Take, Ticket};
+use crate::flow::{Capacity, Channel, Context, Fence, Keys, Ledger, Outstanding, Pace, Sink, Stage, Take, Ticket};
 use crate::segment_log::{Lock, Queue, Right};
 use crate::telemetry::{Gauge, Meter};
 use crate::units::Size;
@@ -155,6 +155,13 @@ impl Channel for FileChannel {
     fn give_back(&self, tickets: &[Ticket]) {
         self.back.lock().outstanding.give_back(tickets);
         self.wake();
+    }
+
+    fn has_passed(&self, fence: &mut Fence) -> bool {
+        self.front.has_passed(fence) && {
+            let stored = self.stored.lock();
+            stored.floor() >= *fence.offset.get_or_insert(stored.queue.end_offset())
+        }
     }
 
     fn wake(&self) {

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::refuse_zero;
 use super::stored::{Backlog, Stored};
 use crate::event::Batch;
-use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Outstanding, Stage, Take, Ticket};
+use crate::flow::{Capacity, Channel, Context, Fence, Keys, Ledger, Outstanding, Stage, Take, Ticket};
 use crate::telemetry::{Gauge, Meter};
 use crate::units::Size;
 
@@ -210,6 +210,13 @@ impl Channel for MemoryChannel {
     fn give_back(&self, tickets: &[Ticket]) {
         self.queue.lock().outstanding.give_back(tickets);
         self.wake();
+    }
+
+    fn has_passed(&self, fence: &mut Fence) -> bool {
+        let queue = self.queue.lock();
+        // How many batches a spill makes is not known beforehand, so the fence is set once it is delivered.
+        queue.spill.as_ref().is_none_or(|(stored, _)| stored.floor() >= stored.queue.end_offset())
+            && queue.outstanding.has_passed(fence, queue.batches.len())
     }
 
     fn wake(&self) {

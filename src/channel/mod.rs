@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use stored::undelivered;
 
-use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Sink, Stage};
+use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Sink, Stage, Trial};
 use crate::units::Size;
 
 /// The options of one channel.
@@ -64,6 +64,14 @@ impl ChannelOptions {
         match self {
             Self::Memory(_) => Vec::new(),
             Self::File(options) => options.local_outputs(),
+        }
+    }
+
+    /// Tries it for `check --connect`.
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        match self {
+            Self::Memory(_) => Ok(()),
+            Self::File(options) => options.dir.iter().try_for_each(|dir| trial.try_local_folder(dir)),
         }
     }
 

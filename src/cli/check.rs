@@ -1,10 +1,17 @@
 //! `shipper check`.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::anyhow;
+
 use super::{Failure, Outcome, locate, output};
-use crate::config::Choice;
+use crate::agent::data_dir::Roots;
+use crate::agent::start_network_thread;
+use crate::config::{AgentConfig, Choice};
+use crate::flow::Trial;
+use crate::telemetry::printable;
 
 /// Show every mistake in an agent file, without starting anything
 #[derive(clap::Args)]
@@ -18,11 +25,19 @@ pub struct Args {
     /// Also check shipper.toml in this folder
     #[arg(short, long, value_name = "DIR")]
     conf: Option<PathBuf>,
+    /// Also try every source and destination, shipping nothing; show which files match and where a line would go
+    #[arg(long)]
+    connect: bool,
+    /// The data folder to try, if the agent is started with one
+    #[arg(long, value_name = "DIR", requires = "connect")]
+    data_dir: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Outcome {
     let choice = args.name.as_deref().map_or(Choice::All, Choice::Named);
-    let (_, agents) = locate::load(args.conf.as_deref(), Some(&args.conf_file), choice).map_err(Failure::Refused)?;
+    let (settings, agents) =
+        locate::load(args.conf.as_deref(), Some(&args.conf_file), choice).map_err(Failure::Refused)?;
+    let mut failures = 0;
     for agent in agents {
         output::print(format_args!("agent {} is valid\n", agent.name))?;
         for channel in agent.channels.iter().map(|channel| &channel.name) {
@@ -31,8 +46,48 @@ pub fn run(args: Args) -> Outcome {
             let (sources, sinks) = (list(sources.map(|source| &*source.name)), list(sinks.map(|sink| &*sink.name)));
             output::print(format_args!("  {sources} -> {channel} -> {sinks}\n"))?;
         }
+        if args.connect {
+            let default = || Roots::new(&settings).folder_for(&agent, &args.conf_file);
+            failures += connect(&agent, args.data_dir.clone().map_or_else(default, Ok))?;
+        }
     }
-    Ok(ExitCode::SUCCESS)
+    match failures {
+        0 => Ok(ExitCode::SUCCESS),
+        1 => Err(Failure::Failed(anyhow!("1 thing would not work"))),
+        _ => Err(Failure::Failed(anyhow!("{failures} things would not work"))),
+    }
+}
+
+/// Tries all components, shows what each has found, and returns the number of failures.
+fn connect(agent: &AgentConfig, data_dir: anyhow::Result<PathBuf>) -> io::Result<usize> {
+    let runtime = start_network_thread()?;
+    let mut trial = Trial { findings: Vec::new(), runtime, min_free_bytes: agent.min_free_bytes };
+    let outcome = data_dir.and_then(|path| {
+        trial.note(format_args!("keeps its state in {}", path.display()));
+        trial.try_local_folder(&path)
+    });
+    let mut failures = show("agent", &agent.name, outcome, &mut trial)?;
+    for source in &agent.sources {
+        failures += show("source", &source.name, source.options.try_out(&mut trial), &mut trial)?;
+    }
+    for channel in &agent.channels {
+        failures += show("channel", &channel.name, channel.options.try_out(&mut trial), &mut trial)?;
+    }
+    for sink in &agent.sinks {
+        failures += show("sink", &sink.name, sink.options.try_out(&mut trial), &mut trial)?;
+    }
+    Ok(failures)
+}
+
+fn show(kind: &str, name: &str, outcome: anyhow::Result<()>, trial: &mut Trial) -> io::Result<usize> {
+    outcome.unwrap_or_else(|error| trial.fail(error));
+    let failures = trial.findings.iter().filter(|finding| finding.is_err()).count();
+    output::print(format_args!("{kind} {name}: {}\n", if failures == 0 { "ok" } else { "FAILED" }))?;
+    for finding in trial.findings.drain(..) {
+        let text = finding.unwrap_or_else(|cause| format!("error: {cause}"));
+        output::print(format_args!("  {}\n", printable(&text)))?;
+    }
+    Ok(failures)
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {

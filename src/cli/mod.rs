@@ -43,6 +43,7 @@ mod status;
 mod stop;
 mod tap;
 mod top;
+mod wait;
 
 subcommands! {
     Agent(agent),
@@ -54,6 +55,7 @@ subcommands! {
     Reload(reload),
     Stop(stop),
     DeadLetter(dead_letter),
+    Wait(wait),
     Log(log),
     Generate(generate),
     Positions(positions),

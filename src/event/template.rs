@@ -168,6 +168,16 @@ impl Template {
         self.parts.iter().filter_map(|part| if let Part::Header(name) = part { Some(name.as_str()) } else { None })
     }
 
+    /// What it shows of the time, as fields of strftime such as `%Y`, and `%t`.
+    pub fn time_fields(&self) -> impl Iterator<Item = &'static str> {
+        let format_of = |part: &Part| match part {
+            Part::Time { format, .. } => *format,
+            Part::Milliseconds => "%t",
+            _ => "",
+        };
+        self.parts.iter().flat_map(move |part| format_of(part).split_terminator([' ', '/', ':']))
+    }
+
     /// Fails if the template needs something of this host that cannot be found out.
     pub fn check_host(&self) -> Result<(), String> {
         if self.parts.iter().any(|part| matches!(part, Part::HostAddress)) && host::address().is_none() {

@@ -21,6 +21,9 @@ pub trait Channel: Send + Sync {
     /// A sink will not commit these batches. They are the next to be taken.
     fn give_back(&self, tickets: &[Ticket]);
 
+    /// Whether the sinks have committed all that had been put by the first call with this fence.
+    fn has_passed(&self, fence: &mut Fence) -> bool;
+
     /// Ends the waits of its sinks.
     fn wake(&self);
 
@@ -50,6 +53,15 @@ pub enum Take {
 /// Stands for a batch that a sink has taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
+
+/// A place in a channel, behind what it held at some moment. The channel fills it in.
+#[derive(Debug, Default)]
+pub struct Fence {
+    /// The last batch before it in memory.
+    ticket: Option<Ticket>,
+    /// The first event after it on disk.
+    pub offset: Option<u64>,
+}
 
 /// The batches that sinks have taken and not yet committed.
 ///
@@ -90,6 +102,12 @@ impl Outstanding {
             }
         }
         released
+    }
+
+    /// Whether all before `fence` is committed. A new fence is set behind the `queued` batches that are issued next.
+    pub fn has_passed(&self, fence: &mut Fence, queued: usize) -> bool {
+        let last = *fence.ticket.get_or_insert(Ticket(self.issued + queued as u64));
+        last.0 <= self.issued && self.taken.range(..=last).next().is_none()
     }
 
     /// The uncommitted batches, oldest first.

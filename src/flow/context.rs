@@ -9,6 +9,8 @@ use crate::telemetry::Meter;
 /// What the agent lends to a component when it opens it.
 #[derive(Clone)]
 pub struct Context {
+    /// The agent's name, such as `a1`.
+    pub agent: String,
     /// The component's name in the agent file, such as `k2`.
     pub name: String,
     /// The component's own folder under the data folder. It is the component's to create.

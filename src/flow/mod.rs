@@ -13,6 +13,7 @@
 
 mod channel;
 mod context;
+mod horizon;
 mod keys;
 mod ledger;
 mod outlet;
@@ -20,9 +21,11 @@ mod sink;
 mod source;
 mod stop;
 mod streams;
+mod trial;
 
-pub use channel::{Capacity, Channel, Outstanding, Take, Ticket};
+pub use channel::{Capacity, Channel, Fence, Outstanding, Take, Ticket};
 pub use context::{Context, Once};
+pub use horizon::{HALF_LINE_PATIENCE, Horizon, Lookout, Question};
 pub use keys::Keys;
 pub use ledger::{Ledger, Stage, StreamRecord};
 pub use outlet::Outlet;
@@ -30,3 +33,4 @@ pub use sink::{Pace, Rejected, Sink};
 pub use source::Source;
 pub use stop::Stop;
 pub use streams::Streams;
+pub use trial::Trial;

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Channel;
+use super::{Channel, Horizon, Question};
 use crate::event::Batch;
 use crate::telemetry::Meter;
 
@@ -13,6 +13,11 @@ use crate::telemetry::Meter;
 pub struct Outlet {
     lanes: Vec<Lane>,
     meter: Meter,
+    /// The source's name in the `horizons` of its channels.
+    name: String,
+    horizons: Vec<Horizon>,
+    /// An answer that waits until the channels have taken all that was sent before it.
+    read_ms: Option<i64>,
 }
 
 struct Lane {
@@ -22,7 +27,37 @@ struct Lane {
 
 impl Outlet {
     pub fn new(channels: Vec<Arc<dyn Channel>>, meter: Meter) -> Self {
-        Self { lanes: channels.into_iter().map(|channel| Lane { channel, waiting: VecDeque::new() }).collect(), meter }
+        let lanes = channels.into_iter().map(|channel| Lane { channel, waiting: VecDeque::new() }).collect();
+        Self { lanes, meter, name: String::new(), horizons: Vec::new(), read_ms: None }
+    }
+
+    /// Has the source answer, under `name`, to the sinks that look at these horizons.
+    pub fn answering(mut self, name: &str, horizons: Vec<Horizon>) -> Self {
+        horizons.iter().for_each(|horizon| horizon.introduce(name));
+        (self.name, self.horizons) = (name.to_owned(), horizons);
+        self
+    }
+
+    /// What a sink is waiting to hear. A source looks at this now and then, also while it is idle.
+    pub fn question(&self) -> Option<Question> {
+        self.horizons.iter().find_map(|horizon| horizon.question_for(&self.name))
+    }
+
+    /// All that the input had from before `time_ms` has been sent.
+    pub fn has_read(&mut self, time_ms: i64) {
+        self.read_ms = Some(time_ms);
+        self.ready(Duration::ZERO);
+    }
+
+    /// Says, for the log, why the source has read no further.
+    pub fn is_held_up(&self, obstacle: &str) {
+        self.horizons.iter().for_each(|horizon| horizon.note_obstacle(&self.name, obstacle));
+    }
+
+    fn pass_answer_on(&mut self) {
+        if let Some(read_ms) = self.read_ms.take() {
+            self.horizons.iter().for_each(|horizon| horizon.note_answer(&self.name, read_ms));
+        }
     }
 
     /// Passes `batch` on, or keeps it for the channels that are full.
@@ -39,7 +74,11 @@ impl Outlet {
     pub fn ready(&mut self, wait: Duration) -> bool {
         let deadline = Instant::now() + wait;
         self.lanes.iter_mut().for_each(|lane| lane.drain(deadline));
-        self.lanes.iter().all(|lane| lane.waiting.is_empty())
+        let is_ready = self.lanes.iter().all(|lane| lane.waiting.is_empty());
+        if is_ready {
+            self.pass_answer_on();
+        }
+        is_ready
     }
 }
 
@@ -55,5 +94,6 @@ impl Drop for Outlet {
         for lane in &self.lanes {
             lane.waiting.iter().for_each(|batch| lane.channel.put_last(batch));
         }
+        self.pass_answer_on();
     }
 }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::Question;
 use crate::event::{Batch, Event, Headers, Marks};
 
 /// Delivers batches. One runner drives every sink, on a thread of its own, and does all retrying.
@@ -32,6 +33,16 @@ pub trait Sink: Send {
     /// Does what is due, such as rolling and publishing, and says how to go on. Called between
     /// any two of the other calls, so it has to be cheap when nothing is due.
     fn maintain(&mut self) -> anyhow::Result<Pace>;
+
+    /// What the sink needs to know of its sources just now, if anything.
+    fn question(&self) -> Option<Question> {
+        None
+    }
+
+    /// The answer: the channel's sinks have committed all that its sources had from before `time_ms`.
+    fn has_all_before(&mut self, _time_ms: i64) -> anyhow::Result<()> {
+        Ok(())
+    }
 
     /// Everything is committed and nothing more will come: publishes all. It may wait for a remote
     /// system, but only until the stop's deadline; the error then says what stays, and where.

@@ -29,6 +29,12 @@ pub trait Transport: Send + Sync {
     /// Creates a file and its missing folders, and closes it. Fails if the name is taken.
     fn create(&self, path: &str, content: Content) -> Result<(), Error>;
 
+    /// The same with no content.
+    fn create_empty(&self, path: &str) -> Result<(), Error>;
+
+    /// The names in a folder; none if there is no such folder.
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error>;
+
     /// Adds to a closed file, and closes it again.
     fn append(&self, path: &str, content: Content) -> Result<(), Error>;
 

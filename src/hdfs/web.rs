@@ -12,12 +12,16 @@ use serde::de::DeserializeOwned;
 
 use super::body::Feeder;
 use super::{Address, Content, Error, ErrorKind, Transport};
-use crate::flow::{Context, Stop};
+use crate::flow::Stop;
 use crate::units::Period;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Replies are a line of JSON, or an exception with its stack trace.
 const MAX_REPLY_BYTES: usize = 64 << 10;
+/// Enough for the listing of about 200,000 files.
+const MAX_LISTING_BYTES: usize = 64 << 20;
+/// What Hadoop's own clients give a new file.
+const DEFAULT_FILE_MODE: u32 = 0o644;
 
 /// All but what a URL never gives a meaning to, and the slash.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
@@ -33,6 +37,26 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     /// How long a request may go without progress.
     pub timeout: Duration,
+}
+
+impl Settings {
+    pub const TIMEOUT: Period = Period::seconds(30);
+
+    /// The defaults. With no `user`, it is the one that Hadoop's own clients would take.
+    pub fn new(address: Address, user: Option<String>) -> anyhow::Result<Self> {
+        let user = match user.or_else(|| std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty())) {
+            Some(user) => user,
+            None => whoami::username().context("this process's user has no name; set `user`")?,
+        };
+        Ok(Self {
+            address,
+            user,
+            replication: None,
+            file_mode: DEFAULT_FILE_MODE,
+            ca_file: None,
+            timeout: Self::TIMEOUT.0,
+        })
+    }
 }
 
 pub struct WebHdfs {
@@ -63,9 +87,27 @@ struct FileStatus {
     length: u64,
 }
 
+#[derive(Deserialize)]
+struct Listing {
+    #[serde(rename = "FileStatuses")]
+    statuses: Entries,
+}
+
+#[derive(Deserialize)]
+struct Entries {
+    #[serde(rename = "FileStatus")]
+    entries: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "pathSuffix")]
+    name: String,
+}
+
 impl WebHdfs {
     /// Connects to nothing yet.
-    pub fn new(settings: Settings, context: &Context) -> anyhow::Result<Self> {
+    pub fn new(settings: Settings, runtime: tokio::runtime::Handle, stop: Stop) -> anyhow::Result<Self> {
         // An error only means that another sink has been here first.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as Hadoop's servers do")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -83,7 +125,6 @@ impl WebHdfs {
             builder.tls_certs_only([])
         };
         let client = builder.build().context("cannot set up TLS")?;
-        let Context { runtime, stop, .. } = context.clone();
         Ok(Self { settings, client, runtime, stop })
     }
 
@@ -93,7 +134,8 @@ impl WebHdfs {
         let (scheme, server) = (if address.tls { "https" } else { "http" }, address.authority());
         let (path, user) = (utf8_percent_encode(path, ESCAPED), utf8_percent_encode(user, ESCAPED));
         let url = format!("{scheme}://{server}/webhdfs/v1{path}?op={operation}&user.name={user}");
-        self.exchange(&server, self.client.request(method, url).header(CONTENT_LENGTH, 0), None)
+        let most = if operation == "LISTSTATUS" { MAX_LISTING_BYTES } else { MAX_REPLY_BYTES };
+        self.exchange(&server, self.client.request(method, url).header(CONTENT_LENGTH, 0), None, most)
     }
 
     fn ask_for<T: DeserializeOwned>(&self, method: Method, path: &str, operation: &str) -> Result<T, Error> {
@@ -105,23 +147,37 @@ impl WebHdfs {
         Error::new(ErrorKind::Failed, format!("{server} does not answer as WebHDFS does; check the host and the port"))
     }
 
-    fn write(&self, method: Method, path: &str, operation: &str, content: Content) -> Result<(), Error> {
+    fn write(&self, method: Method, path: &str, operation: &str, content: Option<Content>) -> Result<(), Error> {
         let location = self.ask(method.clone(), path, operation)?.location;
         let url = location.and_then(|location| Url::parse(location.to_str().ok()?).ok());
         let url = url.ok_or_else(|| self.not_webhdfs())?;
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         let server = format!("the DataNode {host}:{port}");
-        let length = content.range.end - content.range.start;
-        let (feeder, body) = Feeder::new(content);
+        let length = content.as_ref().map_or(0, |content| content.range.end - content.range.start);
+        let (feeder, body) = content.map(Feeder::new).unzip();
         let request = self.client.request(method, url).header(CONTENT_TYPE, "application/octet-stream");
-        self.exchange(&server, request.header(CONTENT_LENGTH, length).body(body), Some(feeder)).map(drop)
+        let request = request.header(CONTENT_LENGTH, length).body(body.unwrap_or_default());
+        self.exchange(&server, request, feeder, MAX_REPLY_BYTES).map(drop)
+    }
+
+    fn create_with(&self, path: &str, content: Option<Content>) -> Result<(), Error> {
+        let replication = self.settings.replication.map(|copies| format!("&replication={copies}")).unwrap_or_default();
+        // HttpFS overwrites unless it is told not to.
+        let operation = format!("CREATE&overwrite=false&permission={:o}{replication}", self.settings.file_mode);
+        self.write(Method::PUT, path, &operation, content)
     }
 
     /// Runs one request until it ends, stalls, or the time to stop has come.
-    fn exchange(&self, server: &str, request: RequestBuilder, mut feeder: Option<Feeder>) -> Result<Reply, Error> {
+    fn exchange(
+        &self,
+        server: &str,
+        request: RequestBuilder,
+        mut feeder: Option<Feeder>,
+        most: usize,
+    ) -> Result<Reply, Error> {
         let timeout = self.settings.timeout;
         self.runtime.block_on(async {
-            let mut reply = std::pin::pin!(receive(server, request));
+            let mut reply = std::pin::pin!(receive(server, request, most));
             let mut overdue = std::pin::pin!(self.stop.overdue());
             loop {
                 let fed = async {
@@ -143,12 +199,12 @@ impl WebHdfs {
     }
 }
 
-async fn receive(server: &str, request: RequestBuilder) -> Result<Reply, Error> {
+async fn receive(server: &str, request: RequestBuilder, most: usize) -> Result<Reply, Error> {
     let broken = |error| Error::from_request(server, error);
     // The header satisfies Hadoop's optional filter against forged requests.
     let mut response = request.header("X-XSRF-HEADER", "shipper").send().await.map_err(broken)?;
     let mut body = Vec::new();
-    while body.len() < MAX_REPLY_BYTES
+    while body.len() < most
         && let Some(chunk) = response.chunk().await.map_err(broken)?
     {
         body.extend_from_slice(&chunk);
@@ -173,14 +229,22 @@ fn read_certificates(settings: &Settings) -> anyhow::Result<Vec<Certificate>> {
 
 impl Transport for WebHdfs {
     fn create(&self, path: &str, content: Content) -> Result<(), Error> {
-        let replication = self.settings.replication.map(|copies| format!("&replication={copies}")).unwrap_or_default();
-        // HttpFS overwrites unless it is told not to.
-        let operation = format!("CREATE&overwrite=false&permission={:o}{replication}", self.settings.file_mode);
-        self.write(Method::PUT, path, &operation, content)
+        self.create_with(path, Some(content))
+    }
+
+    fn create_empty(&self, path: &str) -> Result<(), Error> {
+        self.create_with(path, None)
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
+        match self.ask_for::<Listing>(Method::GET, folder, "LISTSTATUS") {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(Vec::new()),
+            listing => Ok(listing?.statuses.entries.into_iter().map(|entry| entry.name).collect()),
+        }
     }
 
     fn append(&self, path: &str, content: Content) -> Result<(), Error> {
-        self.write(Method::POST, path, "APPEND", content)
+        self.write(Method::POST, path, "APPEND", Some(content))
     }
 
     fn length(&self, path: &str) -> Result<Option<u64>, Error> {

@@ -35,7 +35,7 @@ impl Buckets {
         self.at(event.time_ms, headers.collect())
     }
 
-    fn at(&self, time_ms: i64, headers: Vec<(String, Option<String>)>) -> Bucket {
+    pub fn at(&self, time_ms: i64, headers: Vec<(String, Option<String>)>) -> Bucket {
         let value_of = |wanted: &str| headers.iter().find(|(name, _)| name == wanted)?.1.as_deref();
         let rendered = self.template.render(&self.clock, time_ms, value_of);
         let (folder, prefix) = rendered.rsplit_once('/').unwrap_or_default();
@@ -49,6 +49,12 @@ impl Buckets {
         }
         push_shortened(&mut stem, prefix, MAX_PREFIX_BYTES);
         Bucket { stem, times: self.template.span(&self.clock, time_ms), headers }
+    }
+
+    /// The folder of an event of this time that has no headers, and until when that surely stays the same.
+    pub fn folder_at(&self, time_ms: i64) -> (String, i64) {
+        let Bucket { stem, times, .. } = self.at(time_ms, Vec::new());
+        (stem.rsplit_once('/').unwrap_or_default().0.to_owned(), times.map_or(i64::MAX, |times| times.end))
     }
 
     /// When the bucket's time is over, as far as can be told at `now_ms`. A name that outlasts its
@@ -65,6 +71,10 @@ impl Buckets {
 }
 
 impl Bucket {
+    pub fn begins_before(&self, time_ms: i64) -> bool {
+        self.times.as_ref().is_some_and(|times| times.start < time_ms)
+    }
+
     /// Whether `event` surely belongs here. It is cheap, since it is asked of each event.
     pub fn holds(&self, event: &Event) -> bool {
         self.times.as_ref().is_none_or(|times| times.contains(&event.time_ms))
@@ -73,7 +83,7 @@ impl Bucket {
 }
 
 /// A name that is too long ends in a hash, so that different names stay different.
-fn push_shortened(stem: &mut String, name: &str, max_bytes: usize) {
+pub(super) fn push_shortened(stem: &mut String, name: &str, max_bytes: usize) {
     if name.len() <= max_bytes {
         return stem.push_str(name);
     }

@@ -47,6 +47,11 @@ impl FileRecord {
         format!("{}{}{}", self.name_start, self.number, self.name_end)
     }
 
+    /// Whether nothing of the file is left to publish.
+    pub fn is_done(&self) -> bool {
+        self.closed && self.length == 0
+    }
+
     pub fn final_path(&self) -> String {
         format!("{}/{}", self.folder, self.final_name())
     }

@@ -1,6 +1,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
@@ -9,14 +10,14 @@ use bytesize::ByteSize;
 use super::bucket::{Bucket, Buckets};
 use super::catalog::Edit;
 use super::codec::Compression;
+use super::done::Markers;
 use super::open_file::OpenFile;
-use super::{Catalog, FileId, FileRecord, Options, recovery};
+use super::{Catalog, FileId, FileRecord, Options, Store, recovery};
 use crate::disk::{Appender, Disk, PRIVATE_DIR, PRIVATE_FILE, SpaceGuard, Staging, dir_mode_for, if_found, parent_of};
 use crate::event::{Batch, Marks, Template, as_file_name, host, now_ms};
-use crate::flow::{Context, Pace};
+use crate::flow::{Context, Pace, Question};
 use crate::telemetry::Gauge;
 
-const DEFAULT_FILE_MODE: u32 = 0o640;
 const SPOOL: &str = "spool";
 const MAX_HOST_NAME_BYTES: usize = 40;
 const COMMIT_PLAIN_WITHIN: Duration = Duration::from_millis(250);
@@ -64,11 +65,18 @@ pub struct Engine {
     changed_folders: BTreeSet<PathBuf>,
     last_made_folder: PathBuf,
     next_timer: Instant,
+    markers: Option<Markers>,
 }
 
 impl Engine {
-    /// `path` is the folder at the destination; a local one is absolute.
-    pub fn open(path: &Template, options: &Options, placement: Placement, context: Context) -> anyhow::Result<Self> {
+    /// `path` is the folder at the destination; a local one is absolute. Done markers go to `store`.
+    pub fn open(
+        path: &Template,
+        options: &Options,
+        placement: Placement,
+        store: Arc<dyn Store + Send + Sync>,
+        context: Context,
+    ) -> anyhow::Result<Self> {
         let template = path.join(&options.file_prefix);
         template.check_host().map_err(|why| anyhow!(why))?;
         context.disk.create_dirs(&context.state_dir, PRIVATE_DIR)?;
@@ -83,7 +91,10 @@ impl Engine {
             Placement::Spool { .. } => &context.state_dir,
         };
         tracing::info!("{}: writes to {path}, with times in {}", context.meter, options.time_zone);
+        let markers =
+            options.done_marker.then(|| Markers::open(path, options, store, catalog.clone(), context.clone()));
         Ok(Self {
+            markers: markers.transpose()?,
             space: SpaceGuard::new(context.disk.clone(), guarded, context.min_free_bytes).metered(&context.meter),
             buckets: Buckets::new(template, options.clock()),
             options: options.within_descriptor_limit(&context.meter),
@@ -117,6 +128,7 @@ impl Engine {
         self.rolled.clear();
         self.changed_folders.clear();
         self.last_made_folder.clear();
+        self.markers.iter_mut().try_for_each(Markers::recover)?;
         recovery::close_open_files(&self.catalog, &self.context)
     }
 
@@ -143,6 +155,7 @@ impl Engine {
                 }
             }
             file.push(batch.text().slice(run), events);
+            self.markers.iter_mut().for_each(|markers| markers.note_events(first.time_ms, events));
             if !file.has_room(1, 1, options) {
                 self.roll(&bucket.stem)?;
             }
@@ -176,7 +189,26 @@ impl Engine {
         }
         edits.extend(self.rolled.drain(..).map(|(id, length)| Edit::Close(id, length)));
         self.most_rolled = 0;
-        self.catalog.commit(edits)
+        self.markers.iter_mut().try_for_each(Markers::prepare_commit)?;
+        self.catalog.commit(edits)?;
+        self.markers.iter_mut().for_each(Markers::report_late_events);
+        Ok(())
+    }
+
+    pub fn question(&self) -> Option<Question> {
+        self.markers.as_ref()?.question()
+    }
+
+    pub fn has_all_before(&mut self, time_ms: i64) -> io::Result<()> {
+        let Some(markers) = &mut self.markers else { return Ok(()) };
+        let Some(sealed_ms) = markers.seal(time_ms)? else { return Ok(()) };
+        let sealed = self.open.iter().filter(|(_, file)| file.bucket.begins_before(sealed_ms));
+        sealed.map(|(stem, _)| stem.clone()).collect::<Vec<_>>().iter().try_for_each(|stem| self.roll(stem))
+    }
+
+    /// Writes the last done markers, once the sink has closed and published its files.
+    pub fn finish_marking(&mut self) {
+        self.markers.iter_mut().for_each(Markers::finish);
     }
 
     /// Rolls the files whose time has come, and checks that there is room to write more.
@@ -210,7 +242,7 @@ impl Engine {
 
     fn local_mode(&self) -> u32 {
         match self.placement {
-            Placement::InPlace => self.options.file_mode.map_or(DEFAULT_FILE_MODE, |mode| mode.0),
+            Placement::InPlace => self.options.local_mode(),
             Placement::Spool { .. } => PRIVATE_FILE,
         }
     }

@@ -13,6 +13,7 @@
 mod bucket;
 mod catalog;
 mod codec;
+mod done;
 mod engine;
 mod open_file;
 mod options;
@@ -20,6 +21,7 @@ mod publish;
 mod recovery;
 
 pub use catalog::{Catalog, FileId, FileRecord};
+pub use done::{ROSTER, Selector, Writer};
 pub use engine::{Engine, Placement};
 pub use options::Options;
 pub use publish::{Outcome, Store, publish};

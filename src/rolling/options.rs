@@ -2,14 +2,16 @@ use rustix::process::{Resource, getrlimit};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::bucket::Buckets;
 use super::codec::Compression;
-use crate::event::{Clock, Round, Template, Zone};
+use crate::event::{Clock, Round, Template, Zone, now_ms};
 use crate::flow::Keys;
 use crate::telemetry::Meter;
 use crate::units::{Mode, Period, Size};
 
 /// With the longest prefix, host name and numbers, this keeps an in-use name within 255 bytes.
 const MAX_AFFIX_BYTES: usize = 64;
+const DEFAULT_LOCAL_MODE: u32 = 0o640;
 const MAX_OPEN_FILES: usize = 100_000;
 
 /// The keys that the `file` and `hdfs` sinks share, but for `path`.
@@ -48,6 +50,11 @@ pub struct Options {
     pub max_open_files: usize,
     /// A compressed file is a series of complete members, which `gzip -d`, `zstd -d` and Hadoop read as one.
     pub compression: Compression,
+    /// Writes an empty `_DONE` file into each folder of `path` once its time is over, the sources have read
+    /// that far, and all its files are published. `shipper wait` looks for these.
+    pub done_marker: bool,
+    /// How long after a folder's end its done marker waits for lines that are still on their way.
+    pub grace: Period,
 }
 
 impl Default for Options {
@@ -66,6 +73,8 @@ impl Default for Options {
             idle_timeout: Period::seconds(0),
             max_open_files: 256,
             compression: Compression::None,
+            done_marker: false,
+            grace: Period::seconds(60),
         }
     }
 }
@@ -91,6 +100,9 @@ impl Options {
         if !(1..=MAX_OPEN_FILES).contains(&options.max_open_files) {
             keys.error("max_open_files", format!("max_open_files must be from 1 to {MAX_OPEN_FILES}"));
         }
+        if keys.has("grace") && !options.done_marker {
+            keys.warn("grace", "grace has no effect without done_marker = true");
+        }
         Some(options)
     }
 
@@ -109,8 +121,31 @@ impl Options {
         Self { max_open_files, ..self.clone() }
     }
 
+    /// Refuses a `path` that these options cannot work with.
+    pub fn check_path(&self, path: &Template, keys: &mut impl Keys) {
+        if self.done_marker
+            && let Err(why) = super::done::marked_part(path)
+        {
+            keys.error("done_marker", why);
+        }
+    }
+
     pub fn clock(&self) -> Clock {
         Clock { zone: self.time_zone.clone(), round: self.round }
+    }
+
+    /// The folder below `path`, and the start of the name, for an event of this moment that has no headers.
+    pub fn place_now(&self, path: &Template) -> anyhow::Result<(String, String)> {
+        let template = path.join(&self.file_prefix);
+        template.check_host().map_err(anyhow::Error::msg)?;
+        let stem = Buckets::new(template, self.clock()).at(now_ms(), Vec::new()).stem;
+        let (folder, prefix) = stem.rsplit_once('/').unwrap_or_default();
+        Ok((folder.to_owned(), prefix.to_owned()))
+    }
+
+    /// The permissions of files in local folders.
+    pub fn local_mode(&self) -> u32 {
+        self.file_mode.map_or(DEFAULT_LOCAL_MODE, |mode| mode.0)
     }
 
     /// `file_suffix` and the extension by which Hadoop knows the compression.

@@ -8,6 +8,8 @@ pub trait Store {
     fn length(&self, path: &str) -> anyhow::Result<Option<u64>>;
     /// Renames without overwriting. After an error it may or may not have happened.
     fn rename(&self, from: &str, to: &str) -> anyhow::Result<()>;
+    /// Durably creates an empty file and its missing folders, unless it is there.
+    fn touch(&self, path: &str) -> anyhow::Result<()>;
 }
 
 #[derive(Debug, PartialEq, Eq)]

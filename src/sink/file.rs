@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::disk::{Disk, if_found};
+use crate::disk::{Disk, dir_mode_for, if_found, parent_of};
 use crate::event::{Batch, Marks, Template};
-use crate::flow::{Context, Keys, Pace, Sink};
+use crate::flow::{Context, Keys, Pace, Question, Sink, Trial};
 use crate::rolling::{self, Engine, Outcome, Placement, Store};
 use crate::telemetry::Incident;
 
@@ -42,7 +43,23 @@ impl Options {
         } else if text.starts_with('~') {
             keys.error("path", "~ has no meaning outside a shell; write ${env:HOME}");
         }
-        Some(Self { path, rolling: rolling? })
+        let rolling = rolling?;
+        rolling.check_path(&path, keys);
+        Some(Self { path, rolling })
+    }
+
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        let (folder, prefix) = self.rolling.place_now(&self.absolute_path()?)?;
+        trial.note(format_args!("a line would now go to {folder}/{prefix}*"));
+        trial.try_local_folder(Path::new(&format!("{folder}/")))
+    }
+
+    fn absolute_path(&self) -> anyhow::Result<Template> {
+        if self.path.fixed_start().starts_with('/') {
+            return Ok(self.path.clone());
+        }
+        let here = std::env::current_dir().context("cannot find the working directory")?;
+        Ok(Template::literal(here.to_str().context("the working directory's name is not UTF-8")?).join(&self.path))
     }
 
     pub fn local_outputs(&self) -> Vec<String> {
@@ -52,20 +69,18 @@ impl Options {
 
 pub struct FileSink {
     engine: Engine,
+    store: Arc<Local>,
     context: Context,
     may_have_closed_files: bool,
 }
 
 impl FileSink {
     pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
+        let store = Arc::new(Local { disk: context.disk.clone(), file_mode: options.rolling.local_mode() });
         // The catalog keeps absolute paths, since the next start may have another working directory.
-        let mut path = options.path.clone();
-        if !path.fixed_start().starts_with('/') {
-            let here = std::env::current_dir().context("cannot find the working directory")?;
-            path = Template::literal(here.to_str().context("the working directory's name is not UTF-8")?).join(&path);
-        }
-        let engine = Engine::open(&path, &options.rolling, Placement::InPlace, context.clone())?;
-        Ok(Self { engine, context, may_have_closed_files: true })
+        let path = options.absolute_path()?;
+        let engine = Engine::open(&path, &options.rolling, Placement::InPlace, store.clone(), context.clone())?;
+        Ok(Self { engine, store, context, may_have_closed_files: true })
     }
 
     fn publish_closed_files(&mut self) -> anyhow::Result<()> {
@@ -74,7 +89,7 @@ impl FileSink {
             files.iter().filter(|(_, file)| file.closed).map(|(&id, file)| (id, file.clone())).collect()
         });
         for (id, file) in &closed {
-            match rolling::publish(catalog, *id, &Local(disk))? {
+            match rolling::publish(catalog, *id, &*self.store)? {
                 Outcome::Published(path) => tracing::info!("{meter}: published {path}"),
                 Outcome::WrongLength(found) => rolling::set_aside(file, Some(found), &self.context)?,
                 Outcome::Vanished => {
@@ -97,15 +112,27 @@ impl FileSink {
     }
 }
 
-struct Local<'a>(&'a dyn Disk);
+struct Local {
+    disk: Arc<dyn Disk>,
+    file_mode: u32,
+}
 
-impl Store for Local<'_> {
+impl Store for Local {
     fn length(&self, path: &str) -> anyhow::Result<Option<u64>> {
-        Ok(self.0.length(Path::new(path))?)
+        Ok(self.disk.length(Path::new(path))?)
     }
 
     fn rename(&self, from: &str, to: &str) -> anyhow::Result<()> {
-        Ok(self.0.rename(Path::new(from), Path::new(to))?)
+        Ok(self.disk.rename(Path::new(from), Path::new(to))?)
+    }
+
+    fn touch(&self, path: &str) -> anyhow::Result<()> {
+        let path = Path::new(path);
+        self.disk.create_dirs(parent_of(path), dir_mode_for(self.file_mode))?;
+        if self.disk.length(path)?.is_none() {
+            self.disk.create(path, self.file_mode)?.sync()?;
+        }
+        Ok(self.disk.sync_dir(parent_of(path))?)
     }
 }
 
@@ -139,8 +166,18 @@ impl Sink for FileSink {
         Ok(self.engine.maintain()?)
     }
 
+    fn question(&self) -> Option<Question> {
+        self.engine.question()
+    }
+
+    fn has_all_before(&mut self, time_ms: i64) -> anyhow::Result<()> {
+        Ok(self.engine.has_all_before(time_ms)?)
+    }
+
     fn close(&mut self) -> anyhow::Result<()> {
         self.engine.close()?;
-        self.publish_closed_files()
+        self.publish_closed_files()?;
+        self.engine.finish_marking();
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ mod file;
 mod hdfs;
 mod log;
 
-use crate::flow::{Context, Keys, Sink};
+use crate::flow::{Context, Keys, Sink, Trial};
 
 /// The options of one sink.
 #[derive(Clone, Debug)]
@@ -33,6 +33,15 @@ impl SinkOptions {
             Self::File(options) => options.local_outputs(),
             Self::Hdfs(_) => Vec::new(),
             Self::Log(options) => options.local_outputs(),
+        }
+    }
+
+    /// Tries it for `check --connect`. An error is the last of the findings.
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        match self {
+            Self::File(options) => options.try_out(trial),
+            Self::Hdfs(options) => options.try_out(trial),
+            Self::Log(options) => options.try_out(trial),
         }
     }
 

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Batch, Mark, Position, StreamId};
-use crate::flow::{Context, Keys, Outlet, Source, Stop, Streams};
+use crate::disk::{Disk, RealDisk, if_found};
+use crate::event::{Batch, Mark, Position, StreamId, now_ms};
+use crate::flow::{Context, Keys, Outlet, Source, Stop, Streams, Trial};
 use crate::segment_log::{Cause, Committed, EventReader, Gap, Moment, PartitionDir, Topic, View};
 use crate::telemetry::{Gauge, Incident};
 
@@ -75,6 +77,20 @@ impl Options {
         Some(Self { topic, start })
     }
 
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        let disk: Arc<dyn Disk> = Arc::new(RealDisk);
+        let partitions = if_found(self.topic.partitions(&disk))?.unwrap_or_default();
+        anyhow::ensure!(!partitions.is_empty(), "there is no {}", self.topic);
+        for partition in partitions {
+            let View { start_offset, end_offset, .. } = partition.view()?;
+            trial.note(format_args!(
+                "reads {}, which has offsets {start_offset} to {end_offset}",
+                partition.dir.display()
+            ));
+        }
+        Ok(())
+    }
+
     pub fn patterns(&self) -> Vec<String> {
         vec![self.topic.glob(0)]
     }
@@ -105,6 +121,8 @@ struct Lane {
     cuts: VecDeque<u64>,
     /// Where `--once` ends.
     last_end: u64,
+    /// Up to what time it has been read: that of its records, or at its end that of the last look.
+    read_ms: Option<i64>,
 }
 
 pub struct LogSource {
@@ -112,20 +130,23 @@ pub struct LogSource {
     context: Context,
     streams: Streams,
     lanes: BTreeMap<u32, Lane>,
+    /// When the last look for the partitions' ends began.
+    refreshed_ms: i64,
 }
 
 impl LogSource {
     pub fn open(options: &Options, context: Context, streams: Streams) -> Self {
-        Self { options: options.clone(), context, streams, lanes: BTreeMap::new() }
+        Self { options: options.clone(), context, streams, lanes: BTreeMap::new(), refreshed_ms: 0 }
     }
 
     /// Finds new partitions, and how far each is committed.
     fn refresh(&mut self, outlet: &mut Outlet) -> io::Result<()> {
+        let began_ms = now_ms();
         // Edits that an error has left unsaved come first, so that none is made twice.
         self.streams.save()?;
         let (disk, topic) = (self.context.disk.clone(), self.options.topic.clone());
         let committed = Committed::read(&*disk, &topic)?;
-        let mut partitions = crate::disk::if_found(topic.partitions(&disk))?.unwrap_or_default();
+        let mut partitions = if_found(topic.partitions(&disk))?.unwrap_or_default();
         if committed.is_none() && topic.is_being_created(&*disk)? {
             partitions.clear();
         }
@@ -156,6 +177,7 @@ impl LogSource {
         if committed.is_some() {
             self.context.meter.set(Gauge::BacklogEvents, backlog);
         }
+        self.refreshed_ms = began_ms;
         Ok(())
     }
 
@@ -203,6 +225,7 @@ impl LogSource {
                 reader: EventReader::new(partition.cursor(offset, view.tip), self.context.buffers.clone(), false),
                 cuts: self.streams.cuts_after(stream, offset).iter().map(|cut| cut.offset).collect(),
                 last_end: if self.context.once.is_some() { view.end_offset } else { u64::MAX },
+                read_ms: None,
                 partition,
                 log_id,
                 stream,
@@ -236,9 +259,16 @@ impl LogSource {
             while lane.cuts.pop_front_if(|cut| *cut <= lane.reader.offset()).is_some() {}
             let until = lane.cuts.front().map_or(lane.last_end, |&cut| cut.min(lane.last_end));
             if let Some(chunk) = lane.reader.read(until)? {
+                let time_ms = chunk.batch.events().next().map(|event| event.time_ms);
+                lane.read_ms = time_ms.filter(|&time_ms| time_ms <= self.refreshed_ms).or(lane.read_ms);
                 lane.send(chunk.batch, &chunk.gaps, &self.context, outlet);
                 has_read = true;
+            } else {
+                lane.read_ms = Some(self.refreshed_ms);
             }
+        }
+        if let Some(read_ms) = self.lanes.values().map(|lane| lane.read_ms).min().flatten() {
+            outlet.has_read(read_ms);
         }
         Ok(has_read)
     }

@@ -5,7 +5,7 @@ mod log;
 mod spooldir;
 mod tail;
 
-use crate::flow::{Context, Keys, Source, Streams};
+use crate::flow::{Context, Keys, Source, Streams, Trial};
 
 /// The options of one source.
 #[derive(Clone, Debug)]
@@ -46,6 +46,16 @@ impl SourceOptions {
             Self::Exec(_) | Self::Log(_) => Vec::new(),
             Self::Spooldir(options) => options.exclusions(),
             Self::Tail(options) => options.exclusions(),
+        }
+    }
+
+    /// Tries it for `check --connect`. An error is the last of the findings.
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        match self {
+            Self::Exec(options) => options.try_out(trial),
+            Self::Log(options) => options.try_out(trial),
+            Self::Spooldir(options) => options.try_out(trial),
+            Self::Tail(options) => options.try_out(trial),
         }
     }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tail::FileKeys;
 use crate::disk::{Disk, if_found, parent_of};
-use crate::flow::{Context, Keys, Source, Streams};
+use crate::flow::{Context, Keys, Source, Streams, Trial};
 use crate::records;
 use crate::tail::{Pattern, Settings, Spool, SpoolFolder, Tailer};
 use crate::units::Period;
@@ -104,11 +104,21 @@ impl Options {
         self.settings.exclude.texts()
     }
 
-    pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        self.settings.try_out(false, trial);
+        self.check_folder()
+    }
+
+    fn check_folder(&self) -> anyhow::Result<()> {
         let dir = &self.own.spool_dir;
         ensure!(!dir.exists() || dir.is_dir(), "spool_dir {} is not a folder", dir.display());
         if_found(rustix::fs::access(dir, Access::WRITE_OK).map_err(io::Error::from))
             .with_context(|| format!("shipped files cannot be renamed or deleted in spool_dir {}", dir.display()))?;
+        Ok(())
+    }
+
+    pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
+        self.check_folder()?;
         let folder = Folder { options: self.own.clone(), disk: context.disk.clone(), changed: Mutex::default() };
         let spool = Spool { settle: self.own.settle_time.0, folder: Arc::new(folder) };
         Ok(Box::new(Tailer::open(

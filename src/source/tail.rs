@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::flow::{Context, Keys, Source, Streams};
+use crate::flow::{Context, Keys, Source, Streams, Trial};
 use crate::records;
 use crate::tail::{Exclusions, Pattern, Settings, Start, Tailer};
 use crate::units::{Period, Size};
@@ -148,6 +148,11 @@ impl Options {
             max_deleted_bytes: own.max_deleted_bytes.map(|size| size.0),
             ..shared?.settings(keys, paths, records?)
         })))
+    }
+
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        self.0.try_out(true, trial);
+        Ok(())
     }
 
     pub fn patterns(&self) -> Vec<String> {

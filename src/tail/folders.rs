@@ -145,6 +145,11 @@ impl Folders {
         self.known.get(folder).is_some_and(|known| status_of(folder).is_ok_and(|status| status != known.status))
     }
 
+    /// After [`Folders::suspect_all`] at `since`: whether all have been listed, and what that showed has been taken up.
+    pub fn are_listed_since(&self, since: Instant) -> bool {
+        self.changes.is_empty() && self.due.iter().all(|path| self.known[path].listed_at >= Some(since))
+    }
+
     pub fn is_unreadable(&self, folder: &Path) -> bool {
         self.known.get(folder).is_some_and(|known| known.trouble.is_some())
     }

@@ -29,6 +29,7 @@ mod identity;
 mod inspect;
 mod inventory;
 mod pattern;
+mod read_up_to;
 mod reader;
 mod reconcile;
 mod record;
@@ -40,6 +41,7 @@ mod start;
 mod surveyor;
 mod table;
 mod tailer;
+mod trial;
 mod writers;
 
 pub use inventory::SourceAccount;

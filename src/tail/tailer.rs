@@ -8,6 +8,7 @@ use super::events::{Inbox, Watcher};
 use super::folders::Folders;
 use super::generation::Key;
 use super::identity::now_ns;
+use super::read_up_to::Round;
 use super::record::{Name, Presence, Role};
 use super::surveyor::Surveyor;
 use super::table::Table;
@@ -49,6 +50,7 @@ pub struct Tailer {
     /// Deleted files that the log has named, and those closed for `max_deleted_bytes`.
     pub(super) told_held: BTreeSet<Key>,
     pub(super) given_up: BTreeSet<Key>,
+    pub(super) round: Option<Round>,
     /// Grows whenever a generation loses its name or its content.
     pub(super) homes_lost: u64,
     /// Set during the first scan of the source's life.
@@ -105,6 +107,7 @@ impl Tailer {
             inflating: None,
             told_held: BTreeSet::new(),
             given_up: BTreeSet::new(),
+            round: once.map(|_| Round::begin()),
             homes_lost: 0,
             is_first_start,
             has_scanned: false,
@@ -232,9 +235,11 @@ impl Source for Tailer {
 
             let now = Instant::now();
             self.update_gauges(now);
+            self.answer(outlet);
             let timer = self.timers.first().map(|(time, _)| *time);
             let work = [timer, self.agenda.next_due(), self.folders.next_due(now)].into_iter().flatten().min();
             if self.once.is_some() && has_room && self.ready.is_empty() && work.is_none() && self.table.is_all_saved() {
+                self.check_round(outlet);
                 break;
             }
             let poll = self.once.is_none().then_some(self.next_poll);

@@ -14,10 +14,12 @@ mod systemd;
 
 mod agent_file;
 mod command_line;
+mod connect;
 mod control;
 mod data_dir;
 mod dead_letters;
 mod delivery;
+mod done_marker;
 mod file_channel;
 mod file_delivery;
 mod file_sink;

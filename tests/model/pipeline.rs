@@ -48,6 +48,7 @@ impl Pipeline {
         let mut context = |name: &str| {
             meters.push(Meter::new(name));
             Context {
+                agent: config.name.clone(),
                 name: name.to_owned(),
                 state_dir: Path::new("/state").join(name),
                 disk: disk.shared(),

@@ -14,6 +14,7 @@ mod options;
 mod remote;
 mod schedule;
 mod task;
+mod trial;
 mod uploader;
 
 use std::sync::Arc;
@@ -27,7 +28,7 @@ use task::Worker;
 use uploader::Uploader;
 
 use crate::event::{Batch, Marks};
-use crate::flow::{Context, Pace, Sink};
+use crate::flow::{Context, Pace, Question, Sink};
 use crate::hdfs::WebHdfs;
 use crate::rolling::{Engine, Placement};
 
@@ -45,10 +46,10 @@ impl HdfsSink {
     pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
         let settings = options.settings()?;
         tracing::info!("{}: uploads to {} as the user {}", context.meter, settings.address, settings.user);
-        let transport = Box::new(WebHdfs::new(settings, &context)?);
-        let remote = Remote::new(transport, options.address.clone(), context.stop.clone());
+        let transport = Box::new(WebHdfs::new(settings, context.runtime.clone(), context.stop.clone())?);
+        let remote = Arc::new(Remote::new(transport, options.address.clone(), context.stop.clone()));
         let spool = Placement::Spool { max_bytes: options.spool_max_bytes };
-        let engine = Engine::open(&options.folder, &options.rolling, spool, context.clone())?;
+        let engine = Engine::open(&options.folder, &options.rolling, spool, remote.clone(), context.clone())?;
         let worker = Worker { remote, catalog: engine.catalog().clone(), options: options.clone(), context };
         Ok(Self { engine, worker: Arc::new(worker), uploader: None })
     }
@@ -100,9 +101,18 @@ impl Sink for HdfsSink {
         Ok(pace)
     }
 
+    fn question(&self) -> Option<Question> {
+        self.engine.question()
+    }
+
+    fn has_all_before(&mut self, time_ms: i64) -> anyhow::Result<()> {
+        Ok(self.engine.has_all_before(time_ms)?)
+    }
+
     fn close(&mut self) -> anyhow::Result<()> {
         self.engine.close()?;
         let cause = self.uploader.take().and_then(Uploader::finish);
+        self.engine.finish_marking();
         let (files, bytes) = self.engine.catalog().with_files(|files| {
             let lengths = files.values().map(|file| file.length).filter(|&length| length > 0);
             (lengths.clone().count(), lengths.sum::<u64>())

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use anyhow::Context as _;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +9,6 @@ use crate::hdfs::{Address, Settings};
 use crate::rolling;
 use crate::units::{Period, Size};
 
-/// What Hadoop's own clients give a new file.
-const DEFAULT_FILE_MODE: u32 = 0o644;
 /// The default of `dfs.replication.max`.
 const MAX_REPLICATION: u16 = 512;
 const MIN_SPOOL: Size = Size::mib(1);
@@ -76,7 +73,7 @@ struct Client {
 
 impl Default for Client {
     fn default() -> Self {
-        Self { user: None, replication: None, ca_file: None, call_timeout: Period::seconds(30) }
+        Self { user: None, replication: None, ca_file: None, call_timeout: Settings::TIMEOUT }
     }
 }
 
@@ -101,6 +98,9 @@ impl Options {
                 check_names(text).unwrap_or_else(|why| keys.error(key, why));
             }
         }
+        if let (Some(rolling), Some((_, folder))) = (&rolling, &target) {
+            rolling.check_path(folder, keys);
+        }
         let ((address, folder), Spool { upload, spool_max_bytes }) = (target?, spool?);
         Some(Self { address, folder, rolling: rolling?, upload, spool_max_bytes: spool_max_bytes.0, client: client? })
     }
@@ -108,12 +108,9 @@ impl Options {
     /// The settings of the client on this host.
     pub(super) fn settings(&self) -> anyhow::Result<Settings> {
         let Client { user, replication, ca_file, call_timeout } = self.client.clone();
-        let user = match user.or_else(|| std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty())) {
-            Some(user) => user,
-            None => whoami::username().context("this process's user has no name; set `user`")?,
-        };
-        let file_mode = self.rolling.file_mode.map_or(DEFAULT_FILE_MODE, |mode| mode.0);
-        Ok(Settings { address: self.address.clone(), user, replication, file_mode, ca_file, timeout: call_timeout.0 })
+        let defaults = Settings::new(self.address.clone(), user)?;
+        let file_mode = self.rolling.file_mode.map_or(defaults.file_mode, |mode| mode.0);
+        Ok(Settings { replication, file_mode, ca_file, timeout: call_timeout.0, ..defaults })
     }
 }
 

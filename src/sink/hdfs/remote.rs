@@ -72,4 +72,12 @@ impl Store for Remote {
         ensure!(self.transport.rename(&spelled(from), &spelled(to))?, "HDFS declined to rename {}", spelled(from));
         Ok(())
     }
+
+    fn touch(&self, path: &str) -> anyhow::Result<()> {
+        if self.length(path)?.is_none() {
+            self.transport.create_empty(&spelled(path))?;
+            ensure!(self.length(path)?.is_some(), "HDFS reported success, but did not create {}", spelled(path));
+        }
+        Ok(())
+    }
 }

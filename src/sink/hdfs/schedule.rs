@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::options::Upload;
-use super::task::{Progress, Task, is_done, kind_of};
+use super::task::{Progress, Task, kind_of};
 use crate::hdfs::ErrorKind;
 use crate::rolling::{FileId, FileRecord};
 use crate::telemetry::{Incident, Meter};
@@ -146,7 +146,7 @@ impl Schedule {
         let mut has_earlier_file = HashSet::new();
         let mut has_task: HashSet<_> = self.running.values().collect();
         for (&id, record) in records {
-            let is_next = record.closed && !is_done(record) && has_earlier_file.insert(&record.folder);
+            let is_next = record.closed && !record.is_done() && has_earlier_file.insert(&record.folder);
             let trouble = self.troubles.get(&record.folder);
             // A folder in trouble has one task at a time.
             if self.running.contains_key(&id) || trouble.is_some() && has_task.contains(&record.folder) {
@@ -185,9 +185,9 @@ impl Schedule {
         let (stored, may_append) = (file.progress.stored, self.no_appends_until <= now);
         let is_stored = stored == Some(record.length);
         let (step, pause) = match stored {
-            _ if is_done(record) && record.abandoned.is_empty() => (Step::Run(Task::Tidy), Duration::ZERO),
-            _ if is_done(record) && self.is_closing => (Step::Run(Task::Tidy), LATE_REQUEST_AT_CLOSE),
-            _ if is_done(record) => (Step::Run(Task::Tidy), LATE_REQUEST),
+            _ if record.is_done() && record.abandoned.is_empty() => (Step::Run(Task::Tidy), Duration::ZERO),
+            _ if record.is_done() && self.is_closing => (Step::Run(Task::Tidy), LATE_REQUEST_AT_CLOSE),
+            _ if record.is_done() => (Step::Run(Task::Tidy), LATE_REQUEST),
             _ if record.ready || record.closed && is_stored => {
                 (is_next.then_some(Step::Run(Task::Publish))?, Duration::ZERO)
             }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::bail;
 
@@ -47,15 +48,10 @@ pub struct Progress {
 }
 
 pub struct Worker {
-    pub remote: Remote,
+    pub remote: Arc<Remote>,
     pub catalog: Catalog,
     pub options: Options,
     pub context: Context,
-}
-
-/// Whether nothing of the file is left to publish.
-pub fn is_done(record: &FileRecord) -> bool {
-    record.closed && record.length == 0
 }
 
 pub fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
@@ -144,7 +140,7 @@ impl Worker {
 
     fn publish(&self, id: FileId, record: &FileRecord, progress: &mut Progress) -> anyhow::Result<()> {
         let meter = &self.context.meter;
-        let outcome = rolling::publish(&self.catalog, id, &self.remote)?;
+        let outcome = rolling::publish(&self.catalog, id, &*self.remote)?;
         if let Outcome::Published(path) = outcome {
             self.mark_done(id)?;
             tracing::info!("{meter}: published {}", self.remote.url(&path));

@@ -6,14 +6,14 @@ mod options;
 use std::io;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use janitor::Janitor;
 pub use options::Options;
 
-use crate::disk::{SpaceGuard, dir_mode_for};
+use crate::disk::{Disk, RealDisk, SpaceGuard, dir_mode_for};
 use crate::event::{Batch, Marks};
-use crate::flow::{Context, Pace, Rejected, Sink};
-use crate::segment_log::{Committed, Layer, Lock, Right, Role, Settings, Store, Writer, roll_request};
+use crate::flow::{Context, Pace, Rejected, Sink, Trial};
+use crate::segment_log::{Committed, Layer, Lock, Right, Role, Settings, Store, Topic, Writer, roll_request};
 
 /// A line after a quiet spell is committed at once, and under load commits come this far apart.
 const COMMIT_SPACING: Duration = Duration::from_millis(50);
@@ -39,20 +39,37 @@ pub struct LogSink {
     rejected: Vec<Rejected>,
 }
 
+impl Options {
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        let folder = self.topic.partition_dir(0);
+        trial.note(format_args!("a line would now go to {}, in one of {} partition(s)", self.topic, self.partitions));
+        refuse_a_brokers(&self.topic, &RealDisk)?;
+        refuse_a_channels(&self.topic, &RealDisk)?;
+        trial.try_local_folder(&folder)
+    }
+}
+
+fn refuse_a_brokers(topic: &Topic, disk: &dyn Disk) -> anyhow::Result<()> {
+    ensure!(!topic.is_a_brokers(disk)?, "{topic} belongs to a Kafka broker; write to a folder of its own");
+    Ok(())
+}
+
+fn refuse_a_channels(topic: &Topic, disk: &(dyn Disk + 'static)) -> anyhow::Result<()> {
+    let is_a_channels = Committed::read(disk, topic)?.is_some_and(|committed| committed.role == Role::Queue);
+    ensure!(!is_a_channels, "{topic} belongs to a file channel; write to a folder of its own");
+    Ok(())
+}
+
 impl LogSink {
     pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
         let Options { topic, file_mode, .. } = options;
         let disk = &context.disk;
-        if topic.is_a_brokers(&**disk)? {
-            bail!("{topic} belongs to a Kafka broker; write to a folder of its own");
-        }
+        refuse_a_brokers(topic, &**disk)?;
         disk.create_dirs(&topic.partition_dir(0), dir_mode_for(*file_mode))?;
         let Some(lock) = Lock::take_within(topic, Right::Write, LOCK_PATIENCE)? else {
             bail!("{topic} is locked: another sink or agent is writing it");
         };
-        if Committed::read(&**disk, topic)?.is_some_and(|committed| committed.role == Role::Queue) {
-            bail!("{topic} belongs to a file channel; write to a folder of its own");
-        }
+        refuse_a_channels(topic, &**disk)?;
         let _cleaning = match Lock::try_take(topic, Right::Clean)? {
             Some(lock) => lock,
             None => {

@@ -1,15 +1,20 @@
 //! Runs a real command, reports its end, and starts it again if asked to.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context as _;
+use rustix::fs::Access;
 use rustix::process::Signal;
 
 use super::Options;
 use super::group::Group;
+use super::read_up_to::Answering;
 use super::run::{Run, TICK};
 use super::stderr::ErrorLog;
+use crate::event::now_ms;
 use crate::flow::{Context, Outlet, Source, Stop};
 use crate::records::{Decoding, Origin};
 use crate::telemetry::{Incident, Meter};
@@ -30,6 +35,7 @@ pub struct CommandSource {
     words: Vec<String>,
     restart: Option<Period>,
     is_once: bool,
+    reads_time: bool,
     decoding: Arc<Decoding>,
     errors: ErrorLog,
     meter: Meter,
@@ -42,6 +48,7 @@ impl CommandSource {
             words: options.words.clone(),
             restart: options.restart.filter(|_| once.is_none()),
             is_once: once.is_some(),
+            reads_time: options.records.reads_time(),
             decoding: Decoding::new(&options.records, None, buffers, meter.clone()),
             errors: ErrorLog::new(meter.clone(), options.log_stderr),
             meter,
@@ -55,7 +62,9 @@ impl CommandSource {
             tracing::info!("{}: started {:?} as process {}", self.meter, self.words[0], group.id());
         }
         let decoder = self.decoding.decoder(Origin { name: "the command's output".into(), ..Origin::default() });
-        let status = Run::new(group, pipes, decoder, &mut self.errors, &self.meter, self.is_once).finish(outlet, stop);
+        let answering = Answering::new(self.reads_time);
+        let run = Run::new(group, pipes, decoder, &mut self.errors, &self.meter, self.is_once, answering);
+        let status = run.finish(outlet, stop);
         let last_words = self.errors.finish().map(|line| format!("; its last line of stderr was: {line}"));
         let Some(status) = status?.filter(|status| !status.success()) else { return Ok(()) };
         // A service manager may signal the command just before the agent, and that is no failure.
@@ -71,8 +80,15 @@ impl Source for CommandSource {
     fn run(&mut self, outlet: &mut Outlet, stop: &Stop) -> anyhow::Result<()> {
         let (mut failures, mut is_first) = (0u32, true);
         while !stop.is_requested() {
-            let started = Instant::now();
+            let (started, started_ms) = (Instant::now(), now_ms());
             let outcome = self.run_command(std::mem::take(&mut is_first), outlet, stop);
+            match outcome {
+                Err(_) => outlet.is_held_up("the command has failed"),
+                Ok(()) if stop.is_requested() => {}
+                Ok(()) if self.is_once || self.restart.is_some() => outlet.has_read(started_ms),
+                // It has said all that it ever will.
+                Ok(()) => outlet.has_read(i64::MAX),
+            }
             if outcome.is_ok() && (self.is_once || stop.is_requested()) {
                 break;
             }
@@ -94,6 +110,18 @@ impl Source for CommandSource {
         }
         Ok(())
     }
+}
+
+/// The file that the system would run for this name.
+pub fn find_program(name: &str) -> anyhow::Result<PathBuf> {
+    let can_run = |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    if name.contains('/') {
+        let path = Some(PathBuf::from(name)).filter(can_run);
+        return path.with_context(|| format!("cannot run {name:?}: it is missing or not executable"));
+    }
+    let folders = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+    let path = std::env::split_paths(&folders).map(|folder| folder.join(name)).find(can_run);
+    path.with_context(|| format!("cannot run {name:?}: no folder of PATH has such a program"))
 }
 
 fn pause(throttle: Duration, earlier_failures: u32) -> Duration {

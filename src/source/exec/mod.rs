@@ -2,6 +2,7 @@
 
 mod command;
 mod group;
+mod read_up_to;
 mod run;
 mod stderr;
 mod tail_command;
@@ -15,7 +16,7 @@ use serde::Deserialize;
 use self::command::CommandSource;
 use self::tail_command::{Follow, Reading};
 use self::words::Word;
-use crate::flow::{Context, Keys, Source, Streams};
+use crate::flow::{Context, Keys, Source, Streams, Trial};
 use crate::records;
 use crate::tail::{Pattern, Settings, Start, Tailer};
 use crate::units::Period;
@@ -110,6 +111,15 @@ impl Options {
         }
         let restart = restart.then_some(restart_throttle);
         Some(Self { words, files, plain_tail, restart, log_stderr, records: records? })
+    }
+
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        Settings::new(self.files.clone()).try_out(true, trial);
+        if self.plain_tail.is_none() {
+            let program = command::find_program(&self.words[0])?;
+            trial.note(format_args!("runs {}, which was not started", program.display()));
+        }
+        Ok(())
     }
 
     pub fn patterns(&self) -> Vec<String> {

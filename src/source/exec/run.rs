@@ -8,6 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
 use super::group::{Group, Pipes};
+use super::read_up_to::Answering;
 use super::stderr::ErrorLog;
 use crate::flow::{Outlet, Stop};
 use crate::records::Decoder;
@@ -36,6 +37,7 @@ pub struct Run<'a> {
     meter: &'a Meter,
     is_once: bool,
     last_output: Instant,
+    answering: Answering,
 }
 
 impl<'a> Run<'a> {
@@ -46,9 +48,10 @@ impl<'a> Run<'a> {
         errors: &'a mut ErrorLog,
         meter: &'a Meter,
         is_once: bool,
+        answering: Answering,
     ) -> Self {
         let (stdout, stderr) = (Some(pipes.stdout), Some(pipes.stderr));
-        Self { group, stdout, stderr, decoder, errors, meter, is_once, last_output: Instant::now() }
+        Self { group, stdout, stderr, decoder, errors, meter, is_once, last_output: Instant::now(), answering }
     }
 
     /// Ships all the output and leaves no process. Returns the command's status, unless the stop ended it.
@@ -72,6 +75,10 @@ impl<'a> Run<'a> {
                 || status.is_some_and(|status| !status.success() || self.stdout.is_none() || has_lingered)
             {
                 return Ok(status);
+            }
+            if let Some(question) = outlet.question() {
+                let (unread, silent) = (self.unread_bytes()?, self.last_output.elapsed());
+                self.answering.answer(question, &self.decoder, unread, silent, outlet);
             }
             self.step(outlet, false)?;
         }

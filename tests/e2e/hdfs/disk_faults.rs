@@ -30,6 +30,7 @@ static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
 fn live(options: &SinkOptions, disk: &FakeDisk) -> anyhow::Result<()> {
     let (stop, meter) = (Stop::default(), Meter::new("sink"));
     let context = Context {
+        agent: "a1".into(),
         name: "k1".into(),
         state_dir: "/state".into(),
         disk: disk.shared(),
