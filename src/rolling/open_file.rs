@@ -14,6 +14,9 @@ use crate::telemetry::Incident;
 /// Text is compressed once there is this much, since small members compress badly.
 const MEMBER_BYTES: usize = 768 << 10;
 
+/// Enough to hold a line feed, or a part of a member's trailer that is not zero.
+const ENDING_BYTES: u64 = 8;
+
 const RESTORED: Incident = Incident::warning("open_files_restored");
 
 /// The file that a bucket's events go to at present.
@@ -31,6 +34,8 @@ pub(super) struct OpenFile {
     pending: Vec<Bytes>,
     pending_bytes: usize,
     in_this_batch: bool,
+    /// The offset and the bytes with which the file ended at its last sync.
+    ending: (u64, Vec<u8>),
 }
 
 impl OpenFile {
@@ -49,6 +54,7 @@ impl OpenFile {
             pending: Vec::new(),
             pending_bytes: 0,
             in_this_batch: false,
+            ending: (0, Vec::new()),
         }
     }
 
@@ -110,7 +116,27 @@ impl OpenFile {
         if context.disk.length(&self.path)?.is_none() {
             self.restore(mode, context)?;
         }
-        Ok(())
+        self.check_ending(context)
+    }
+
+    /// Fails if another program has truncated the file. Its length does not tell, since our next write
+    /// fills the gap with zeros. The file is moved aside, so the recovery that follows reports the loss.
+    fn check_ending(&mut self, context: &Context) -> io::Result<()> {
+        let read = |offset, length| {
+            let mut bytes = vec![0; length];
+            let read = self.appender.file().read_at(&mut bytes, offset)?;
+            io::Result::Ok(Some(bytes).filter(|_| read == length))
+        };
+        let offset = self.appender.length().saturating_sub(ENDING_BYTES);
+        if let Some(ending) = read(offset, (self.appender.length() - offset) as usize)?
+            && read(self.ending.0, self.ending.1.len())?.as_ref() == Some(&self.ending.1)
+        {
+            self.ending = (offset, ending);
+            return Ok(());
+        }
+        let kept = self.path.with_added_extension("damaged");
+        context.disk.rename(&self.path, &kept)?;
+        Err(io::Error::other(format!("another program has cut a file in use; it is kept as {}", kept.display())))
     }
 
     /// Writes the file again from its descriptor, after a clean-up job has deleted or moved it under us.

@@ -262,6 +262,24 @@ fn a_file_whose_folder_is_moved_away_while_in_use_is_still_published() {
 }
 
 #[test]
+fn a_file_that_is_truncated_while_in_use_is_reported_and_never_published() {
+    let scratch = with_sink("path = 'out'\nroll_count = 10");
+    let agent = scratch.start();
+    scratch.append("app.log", numbered(0..15));
+    // Publishing the first file follows the commit that covers the second.
+    agent.wait_for_log("published");
+    fs::write(scratch.files("out").into_iter().find(|path| is_in_use(path)).unwrap(), "").unwrap();
+    scratch.append("app.log", numbered(15..17));
+    agent.wait_for_log("another program has cut a file in use");
+    agent.stop().expect_code(1).expect_log("bytes that were not yet published");
+
+    let damaged = scratch.files("out").into_iter().find(|path| name_of(path).ends_with(".damaged")).unwrap();
+    assert!(name_of(&damaged).starts_with('.'));
+    fs::remove_file(damaged).unwrap();
+    assert_eq!(scratch.published("out"), [numbered(0..10), numbered(15..17)].concat());
+}
+
+#[test]
 fn a_file_that_was_cut_while_the_agent_was_down_is_set_aside_and_reported_as_lost() {
     let scratch = with_sink("path = 'out'\nroll_count = 10");
     let agent = scratch.start();
