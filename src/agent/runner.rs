@@ -12,6 +12,9 @@ use crate::telemetry::Gauge;
 
 /// Batches are kept until they are committed, so this much of them forces a commit.
 const HELD_BYTES: usize = 12 << 20;
+/// After a batch this large the next is likely on its way, and a flush in between would only make writes smaller.
+const BURST_BYTES: usize = 512 << 10;
+const BURST_GAP: Duration = Duration::from_millis(2);
 /// A paused sink is asked again soon at first, and less often as the pause goes on.
 const PAUSE_POLL: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(100));
 /// A pause that ends sooner is the usual rhythm of a sink that is slower than its source.
@@ -189,7 +192,8 @@ impl Runner {
     }
 
     fn take(&mut self, wait: Duration) -> anyhow::Result<Take> {
-        match self.channel.take(Duration::ZERO) {
+        let is_in_burst = self.held.last().is_some_and(|(batch, _)| batch.text_bytes() >= BURST_BYTES);
+        match self.channel.take(if is_in_burst { BURST_GAP.min(wait) } else { Duration::ZERO }) {
             Take::Idle => {
                 self.sink.flush().map(|()| self.context.meter.heartbeat().rest_during(|| self.channel.take(wait)))
             }
