@@ -9,7 +9,7 @@ use crate::channel;
 use crate::config::AgentConfig;
 use crate::disk::{Disk, PRIVATE_FILE, if_found};
 use crate::flow::Ledger;
-use crate::rolling::Engine;
+use crate::rolling::Placement;
 use crate::telemetry::{Incident, Meter};
 
 const UNDELIVERED_EVENTS: Incident = Incident::warning("events_left_by_removed_channels");
@@ -68,7 +68,7 @@ pub(super) fn report_undelivered(
     let folder = data_dir.join("sinks");
     for name in if_found(disk.list(&folder))?.unwrap_or_default() {
         let type_now = config.sinks.iter().find(|sink| *sink.name == name).map(|sink| sink.type_name);
-        let [in_place, spooled] = Engine::unpublished_bytes(disk, &folder.join(&name));
+        let [in_place, spooled] = Placement::unpublished_bytes(disk, &folder.join(&name));
         for (type_then, bytes) in [("file", in_place?), ("hdfs", spooled?)] {
             if bytes == 0 || type_now == Some(type_then) {
                 continue;

@@ -12,14 +12,12 @@ use super::catalog::Edit;
 use super::codec::Compression;
 use super::done::Markers;
 use super::open_file::OpenFile;
-use super::{Catalog, FileId, FileRecord, Options, Store, recovery};
-use crate::disk::{Appender, Disk, PRIVATE_DIR, PRIVATE_FILE, SpaceGuard, Staging, dir_mode_for, if_found, parent_of};
-use crate::event::{Batch, Marks, Template, as_file_name, host, now_ms};
+use super::{Catalog, FileId, Options, Placement, Store, recovery};
+use crate::disk::{Appender, SpaceGuard, Staging, dir_mode_for, if_found, parent_of};
+use crate::event::{Batch, Marks, Template, now_ms};
 use crate::flow::{Context, Pace, Question};
 use crate::telemetry::Gauge;
 
-const SPOOL: &str = "spool";
-const MAX_HOST_NAME_BYTES: usize = 40;
 const COMMIT_PLAIN_WITHIN: Duration = Duration::from_millis(250);
 /// Longer, since each commit ends a compressed member.
 const COMMIT_COMPRESSED_WITHIN: Duration = Duration::from_secs(2);
@@ -27,24 +25,6 @@ const COMMIT_COMPRESSED_WITHIN: Duration = Duration::from_secs(2);
 const BUCKET_GRACE: Duration = Duration::from_secs(2);
 /// Timers are looked at this often at least, because the wall clock can jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-
-/// Where the engine writes its files.
-#[derive(Clone, Copy, Debug)]
-pub enum Placement {
-    /// Under their in-use names, in the folders in which they will be published.
-    InPlace,
-    /// In the sink's own folder, to be copied elsewhere. Writing pauses at `max_bytes`.
-    Spool { max_bytes: u64 },
-}
-
-impl Placement {
-    const CATALOGS: [&str; 2] = ["files", "spooled"];
-
-    /// Each has its own, so that a sink whose type changes does not misread the other's files.
-    fn catalog_name(self) -> &'static str {
-        Self::CATALOGS[usize::from(matches!(self, Self::Spool { .. }))]
-    }
-}
 
 /// Turns batches into closed files in a [`Catalog`]. Its methods mean what those of `Sink` do.
 pub struct Engine {
@@ -79,13 +59,7 @@ impl Engine {
     ) -> anyhow::Result<Self> {
         let template = path.join(&options.file_prefix);
         template.check_host().map_err(|why| anyhow!(why))?;
-        context.disk.create_dirs(&context.state_dir, PRIVATE_DIR)?;
-        let catalog_path = context.state_dir.join(placement.catalog_name());
-        let (catalog, recovery) = Catalog::open(&*context.disk, &catalog_path)?;
-        recovery.report(&catalog_path, &context.meter);
-        if let Placement::Spool { .. } = placement {
-            catalog.relocate(&context.state_dir.join(SPOOL))?;
-        }
+        let catalog = placement.open_catalog(&context)?;
         let guarded = match placement {
             Placement::InPlace => Path::new(template.fixed_start().trim_end_matches(|c| c != '/')),
             Placement::Spool { .. } => &context.state_dir,
@@ -109,13 +83,6 @@ impl Engine {
             last_made_folder: PathBuf::new(),
             next_timer: Instant::now(),
         })
-    }
-
-    /// The bytes in unpublished files of the sink whose folder is `state_dir`, changing nothing:
-    /// those written in place, and those in the spool.
-    pub fn unpublished_bytes(disk: &(dyn Disk + 'static), state_dir: &Path) -> [io::Result<u64>; 2] {
-        Placement::CATALOGS
-            .map(|name| Ok(Catalog::read(disk, &state_dir.join(name))?.iter().map(|file| file.length).sum()))
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -175,7 +142,7 @@ impl Engine {
     }
 
     pub fn commit(&mut self, marks: &Marks) -> io::Result<()> {
-        let mode = self.local_mode();
+        let mode = self.placement.mode(&self.options);
         let mut edits = vec![Edit::Marks(marks.clone())];
         for file in
             self.open.values_mut().filter(|file| file.has_pending() || file.appender.length() > file.committed_length)
@@ -240,13 +207,6 @@ impl Engine {
         self.commit(&self.catalog.marks())
     }
 
-    fn local_mode(&self) -> u32 {
-        match self.placement {
-            Placement::InPlace => self.options.local_mode(),
-            Placement::Spool { .. } => PRIVATE_FILE,
-        }
-    }
-
     fn start_file(&mut self, bucket: &Bucket) -> io::Result<()> {
         // With small rolls, one batch makes thousands of files and takes minutes.
         self.context.meter.heartbeat().beat();
@@ -257,8 +217,10 @@ impl Engine {
         if self.open.len() >= self.options.max_open_files {
             self.roll_largest()?;
         }
-        let (id, record) = self.catalog.add(|number, writer| self.describe(bucket, number, writer))?;
-        let (disk, folder, mode) = (&*self.context.disk, parent_of(&record.local), self.local_mode());
+        let (id, record) = self
+            .catalog
+            .add(|number, writer| self.placement.describe(bucket, number, writer, &self.options, &self.context))?;
+        let (disk, folder, mode) = (&*self.context.disk, parent_of(&record.local), self.placement.mode(&self.options));
         let in_known_folder = folder == self.last_made_folder;
         let file = match in_known_folder.then(|| if_found(disk.create(&record.local, mode))).transpose()?.flatten() {
             Some(file) => file,
@@ -277,34 +239,9 @@ impl Engine {
         Ok(())
     }
 
-    /// Names a new file: `<prefix>.<number>.<host>-<writer><suffix>`.
-    fn describe(&self, bucket: &Bucket, number: u64, writer: u32) -> FileRecord {
-        let (folder, prefix) = bucket.stem.rsplit_once('/').unwrap_or_default();
-        let separator = if prefix.ends_with(char::is_alphanumeric) { "." } else { "" };
-        let host = as_file_name(host::name().split('.').next().unwrap_or_default());
-        let host = &host[..host.floor_char_boundary(MAX_HOST_NAME_BYTES)];
-        let mut record = FileRecord {
-            local: self.context.state_dir.join(SPOOL).join(number.to_string()),
-            folder: folder.to_owned(),
-            name_start: format!("{prefix}{separator}"),
-            number,
-            name_end: format!(".{host}-{writer:08x}{}", self.options.ending()),
-            length: 0,
-            closed: false,
-            in_use: None,
-            abandoned: Vec::new(),
-            ready: false,
-        };
-        if let Placement::InPlace = self.placement {
-            let in_use = record.new_in_use_path(&self.options);
-            (record.local, record.in_use) = (PathBuf::from(&in_use), Some(in_use));
-        }
-        record
-    }
-
     fn roll(&mut self, stem: &str) -> io::Result<()> {
         if let Some(mut file) = self.open.remove(stem) {
-            file.sync(self.options.compression, self.local_mode(), &mut self.staging, &self.context)?;
+            file.sync(self.options.compression, self.placement.mode(&self.options), &mut self.staging, &self.context)?;
             self.rolled.push((file.id, file.appender.length()));
             // Only beyond all earlier tries, or a batch that always fails would count as progress.
             if self.rolled.len() > self.most_rolled {

@@ -17,12 +17,14 @@ mod done;
 mod engine;
 mod open_file;
 mod options;
+mod placement;
 mod publish;
 mod recovery;
 
 pub use catalog::{Catalog, FileId, FileRecord};
 pub use done::{ROSTER, Selector, Writer};
-pub use engine::{Engine, Placement};
+pub use engine::Engine;
 pub use options::Options;
+pub use placement::Placement;
 pub use publish::{Outcome, Store, publish};
 pub use recovery::set_aside;
