@@ -31,7 +31,7 @@ fn the_real_logrotate_in_each_mode_while_running_and_while_stopped() {
 fn rotate_five_times(mode: &str, way: Way) {
     let case = Case::new(way, "paths = ['logs/app.log']\nrotated_paths = ['logs/old/*']");
     let round = |number: u64| {
-        case.log(LOG, number * 1000..number * 1000 + 500);
+        case.log(LOG, (number * 1000).max(1)..number * 1000 + 500);
         if mode.contains("dateext") {
             // The names must differ.
             std::thread::sleep(Duration::from_secs(1));
@@ -39,7 +39,10 @@ fn rotate_five_times(mode: &str, way: Way) {
         logrotate(&case, mode);
         case.log(LOG, number * 1000 + 500..number * 1000 + 1000);
     };
+    // Names such as `app.1.log` count as rotated only once a known file has been given one.
+    case.log(LOG, 0..1);
     let agent = case.start();
+    case.wait_for_lines(1);
     (0..3).for_each(round);
     case.finish(agent, 3000);
     (3..5).for_each(round);
