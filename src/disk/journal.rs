@@ -18,10 +18,11 @@
 //! rewritten from the state, one after the other, so that one is always whole and durable. The
 //! space is written in advance: a commit needs none from a full disk, and syncs no metadata.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crc_fast::{CrcAlgorithm, Digest};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,7 @@ use crate::telemetry::{Incident, Meter};
 const HEADER_BYTES: usize = 16;
 const END_MARKER: [u8; HEADER_BYTES] = [0; HEADER_BYTES];
 const MIN_CAPACITY: usize = 64 << 10;
+const PART_BYTES: usize = 256 << 10;
 
 /// What a [`Journal`] keeps.
 pub trait State: Default + Serialize + DeserializeOwned {
@@ -120,7 +122,9 @@ impl<S: State> Journal<S> {
         // What was just read may have lived only in the page cache, so it is written again before
         // anything rests on it. The best copy goes first; rewriting its own bytes cannot harm it.
         let restore = |path: &Path| match if_found(disk.open(path))? {
-            Some(file) if recovery != Recovery::Lost => overwrite(&*file, &bytes, capacity).map(|_| file),
+            Some(file) if recovery != Recovery::Lost => {
+                file.write_at(&bytes, 0).and_then(|()| grow_and_sync(&*file, capacity)).map(|()| file)
+            }
             _ => {
                 let padded = [&bytes[..], &vec![0; capacity - bytes.len()]].concat();
                 disk.write_atomically(path, &padded, PRIVATE_FILE).and_then(|()| disk.open(path))
@@ -177,25 +181,57 @@ impl<S: State> Journal<S> {
     /// Replaces both copies with a snapshot, `good` last, leaving at least `room` bytes after it.
     fn rewrite(&mut self, good: usize, room: usize) -> io::Result<()> {
         self.sequence += 1;
-        let mut bytes = snapshot_frame(&self.state, self.sequence)?;
-        let end = bytes.len();
-        let capacity = self.capacity.max((end + room) * 2);
-        bytes.extend(END_MARKER);
+        let (mut end, mut capacity) = (0, 0);
         for (safe, rewritten) in [(good, 1 - good), (1 - good, good)] {
             self.only_good_copy = Some(safe);
-            overwrite(&*self.copies[rewritten], &bytes, capacity)?;
+            end = write_snapshot(&*self.copies[rewritten], &self.state, self.sequence)?;
+            capacity = self.capacity.max((end + room) * 2);
+            grow_and_sync(&*self.copies[rewritten], capacity)?;
         }
         (self.end, self.capacity, self.only_good_copy) = (end, capacity, None);
         Ok(())
     }
 }
 
-/// Writes `bytes` at the start, and grows the file with zeros, a part at a time, to at least `capacity`.
-fn overwrite(file: &dyn File, bytes: &[u8], capacity: usize) -> io::Result<()> {
-    let written = bytes.len().max(file.length()? as usize);
-    file.write_at(bytes, 0)?;
-    let zeros = vec![0; capacity.saturating_sub(written).min(1 << 20)];
-    for at in (written..capacity).step_by(1 << 20) {
+/// A payload on its way into the first frame of a file.
+struct Payload<'a> {
+    file: &'a dyn File,
+    length: usize,
+    crc: Digest,
+}
+
+impl Write for Payload<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write_at(bytes, (HEADER_BYTES + self.length) as u64)?;
+        self.crc.update(bytes);
+        self.length += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Makes `state` the only frame, a part at a time since it may be large, and returns where that ends.
+fn write_snapshot<S: State>(file: &dyn File, state: &S, sequence: u64) -> io::Result<usize> {
+    let payload = Payload { file, length: 0, crc: Digest::new(CrcAlgorithm::Crc32Iscsi) };
+    let mut parts = BufWriter::with_capacity(PART_BYTES, payload);
+    serde_json::to_writer(&mut parts, &Snapshot { format: S::FORMAT, version: S::VERSION, state })?;
+    let Payload { length, crc, .. } = parts.into_inner().map_err(|error| error.into_error())?;
+    file.write_at(&END_MARKER, (HEADER_BYTES + length) as u64)?;
+    let fields = header_fields(length, sequence);
+    let first = crc_fast::crc32_iscsi(&fields).into();
+    let crc = crc_fast::checksum_combine(CrcAlgorithm::Crc32Iscsi, first, crc.finalize(), length as u64) as u32;
+    file.write_at(&[&crc.to_be_bytes()[..], &fields].concat(), 0)?;
+    Ok(HEADER_BYTES + length)
+}
+
+/// Grows the file with zeros, a part at a time, to at least `capacity`.
+fn grow_and_sync(file: &dyn File, capacity: usize) -> io::Result<()> {
+    let written = file.length()? as usize;
+    let zeros = vec![0; capacity.saturating_sub(written).min(PART_BYTES)];
+    for at in (written..capacity).step_by(PART_BYTES) {
         file.write_at(&zeros[..zeros.len().min(capacity - at)], at as u64)?;
     }
     file.sync()
@@ -267,9 +303,14 @@ fn new_frame(payload: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 fn seal(frame: &mut [u8], sequence: u64) {
-    let length = u32::try_from(frame.len() - HEADER_BYTES).expect("a state is far below 4 GiB");
-    frame[4..8].copy_from_slice(&length.to_be_bytes());
-    frame[8..HEADER_BYTES].copy_from_slice(&sequence.to_be_bytes());
+    let fields = header_fields(frame.len() - HEADER_BYTES, sequence);
+    frame[4..HEADER_BYTES].copy_from_slice(&fields);
     let crc = crc_fast::crc32_iscsi(&frame[4..]);
     frame[..4].copy_from_slice(&crc.to_be_bytes());
+}
+
+/// What follows the checksum in a header.
+fn header_fields(length: usize, sequence: u64) -> Vec<u8> {
+    let length = u32::try_from(length).expect("a state is far below 4 GiB");
+    [&length.to_be_bytes()[..], &sequence.to_be_bytes()].concat()
 }

@@ -44,9 +44,11 @@ impl Agenda {
         self.add_for(due, chain, suspicion);
     }
 
-    pub fn add_for(&mut self, mut due: Instant, chain: Name, mut suspicion: Suspicion) {
+    pub fn add_for(&mut self, mut due: Instant, mut chain: Name, mut suspicion: Suspicion) {
         let length = chain.as_os_str().len();
-        if let Some((known_due, known)) = self.suspicions.remove(&chain) {
+        if let Some((name, (known_due, known))) = self.suspicions.remove_entry(&chain) {
+            // The name that we have may be shared with a record.
+            chain = name;
             self.order.remove(&(known_due, length, chain.clone()));
             due = due.min(known_due);
             suspicion.since = suspicion.since.max(known.since);
@@ -69,7 +71,8 @@ impl Agenda {
         self.next_due().filter(|&due| due <= now)?;
         let chain = self.order.first()?.2.clone();
         let suspicion = self.take(&chain)?;
-        if self.suspicions.len() < self.suspicions.capacity() / 8 && self.suspicions.capacity() > 1024 {
+        // A first scan gives this memory up as its generations need more.
+        if self.suspicions.len() < self.suspicions.capacity() / 3 && self.suspicions.capacity() > 1024 {
             self.suspicions.shrink_to_fit();
         }
         Some((chain, suspicion))
