@@ -29,6 +29,8 @@ pub struct Args {
 struct Report {
     text: String,
     totals: [u64; COLUMNS.len()],
+    /// Losses of unknown size.
+    vanished_files: u64,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -49,7 +51,7 @@ pub fn run(args: Args) -> Outcome {
         report.remark(format_args!("of what was delivered, a sink has dead-lettered {bytes} more bytes"));
     }
     output::print(&report.text)?;
-    Ok(if report.totals[LOST] > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if report.totals[LOST] > 0 || report.vanished_files > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 impl Report {
@@ -94,7 +96,10 @@ impl Report {
         }
         if past.vanished_files > 0 {
             let files = past.vanished_files;
-            self.remark(format_args!("{name}: {files} files of unknown size were deleted before they could be opened"));
+            self.vanished_files += files;
+            self.remark(format_args!(
+                "{name}: lost {files} files of unknown size, deleted before they could be opened"
+            ));
         }
     }
 }

@@ -47,6 +47,12 @@ pub fn remarks(status: &Status) -> Vec<(Weight, String)> {
             let (time, room) = (span(seconds), ByteSize(room));
             add(Weight::Warning, format!("its disk will reach min_free_space in about {time} ({room} to go)"));
         }
+        if let Some(bytes @ 1..) = component.deleted_bytes {
+            add(Weight::Note, format!("deleted files of {} are kept open", ByteSize(bytes)));
+        }
+        if let Some(bytes @ 1..) = component.unterminated_bytes {
+            add(Weight::Note, format!("{} are held back until their lines end", ByteSize(bytes)));
+        }
         component.unmatched.iter().for_each(|pattern| add(Weight::Warning, format!("no file matches {pattern}")));
         if let Some(error) = &component.last_error
             && component.faults.iter().all(|fault| fault.cause != error.cause)

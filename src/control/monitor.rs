@@ -124,6 +124,8 @@ fn describe(kind: Kind, name: &str, meter: &Meter, history: &History, with_histo
         bytes_per_second: history.rate(&now, |point| point.bytes),
         backlog_events: backlog_events(meter),
         backlog_bytes: meter.gauge(Gauge::BacklogBytes),
+        deleted_bytes: meter.gauge(Gauge::DeletedBytes),
+        unterminated_bytes: meter.gauge(Gauge::UnterminatedBytes),
         fill: now.fill,
         full_in_seconds: full_in.map(|time| time.as_secs_f64()),
         disk_room_bytes: now.disk_room_bytes,

@@ -46,6 +46,10 @@ pub struct ComponentStatus {
     pub bytes_per_second: f64,
     pub backlog_events: Option<u64>,
     pub backlog_bytes: Option<u64>,
+    /// The size of the deleted files that a source keeps open.
+    pub deleted_bytes: Option<u64>,
+    /// What a source holds back of lines that have no line feed yet.
+    pub unterminated_bytes: Option<u64>,
     /// The share of a channel or spool that is taken, from 0 to 1.
     pub fill: Option<f64>,
     pub full_in_seconds: Option<f64>,

@@ -14,6 +14,9 @@ use super::start::Lines;
 use super::{Start, Tailer};
 use crate::event::Position;
 use crate::records::WINDOW_BYTES;
+use crate::telemetry::Incident;
+
+const DOUBTFUL: Incident = Incident::warning("files_perhaps_rotated");
 
 /// How long a file that looks like a copy waits for its original to go, before it counts as a log of its own.
 const COPY_PATIENCE: Duration = Duration::from_secs(5);
@@ -75,7 +78,10 @@ impl Tailer {
             && sighting.kinship.is_some()
             && rotation::without_archive_extension(&sighting.path).is_some()
             && self.table.nameless().any(|key| *self.table[key].record.chain() == chain);
-        let Some(label) = label.or_else(|| only_as_twin.then(|| chain.clone())) else { return Ok(()) };
+        let Some(label) = label.or_else(|| only_as_twin.then(|| chain.clone())) else {
+            self.tell_of_doubtful_name(&chain, sighting);
+            return Ok(());
+        };
         if self.table.with_id(sighting.status.id).is_some_and(|key| self.table[key].has_home()) {
             attempt.wants_retry = true;
             return Ok(());
@@ -137,16 +143,44 @@ impl Tailer {
         if self.has_scanned {
             self.lively.insert(key);
         }
-        if role == Role::Shipped
-            && let Some(live) = self.table.at(&chain).filter(|&live| live != key && self.table[live].read.offset == 0)
-        {
-            // The live file is the newest, even if it was seen first.
-            self.let_next_go(live);
-            self.table.move_to_end(live);
+        if role == Role::Shipped && self.table.at(&chain) != Some(key) {
+            self.put_newer_behind(&chain, key);
         }
         // A caught file may only have been moved.
         attempt.wants_retry |= sighting.caught.is_some();
         Ok(())
+    }
+
+    /// Until a log has a generation, nothing can tell its `app.1.log` from the log of another process.
+    fn tell_of_doubtful_name(&self, chain: &Name, sighting: &Sighting) {
+        if sighting.kinship == Some(Kinship::Possible)
+            && self.table.chain(chain).is_empty()
+            && self.settings.wants(chain)
+            && !self.settings.wants(&sighting.path)
+            && !self.is_old(chain, sighting)
+        {
+            let path = &sighting.path;
+            let message = format_args!("{path} is not shipped; if it was rotated from {chain}, add it to paths");
+            self.meter.report(DOUBTFUL, 1, message);
+        }
+    }
+
+    /// Unread generations that were seen before `key`, and yet are newer, go behind it. The live file is the newest.
+    fn put_newer_behind(&mut self, chain: &Name, key: Key) {
+        let (live, modified) = (self.table.at(chain), self.table[key].record.stamp.modified);
+        let is_newer = |&other: &Key| {
+            let generation = &self.table[other];
+            !generation.is_sealed() && generation.record.stamp.modified > modified
+        };
+        // They keep their own order, so only the unread end of the chain can move.
+        let others = self.table.chain(chain).iter().copied().filter(|&other| other != key && live != Some(other));
+        let shipped = others.rev().filter(|&other| self.table[other].is_shipped());
+        let unread: Vec<Key> = shipped.take_while(|&other| self.table[other].read.offset == 0).collect();
+        let newer = unread.into_iter().rev().skip_while(|other| !is_newer(other));
+        for other in newer.chain(live.filter(|&live| self.table[live].read.offset == 0)).collect::<Vec<_>>() {
+            self.let_next_go(other);
+            self.table.move_to_end(other);
+        }
     }
 
     pub(super) fn is_aged(&self, modified: i64) -> bool {

@@ -4,14 +4,20 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Tailer;
+use super::content::Content;
 use super::generation::Key;
 use super::identity::{Landmarks, Sample};
 use super::record::{Fate, Form, Name, Presence, Reason, Record, Role};
 use super::rotation;
 use super::sighting::{Opened, Sighting, link_target};
+use crate::telemetry::Incident;
+
+const ASSUMED_COPY: Incident = Incident::warning("copies_assumed");
 
 /// How far the clocks of a file and its copy, and our saved record of them, may disagree.
 const CLOCK_SLACK: i64 = Duration::from_secs(3).as_nanos() as i64;
+/// Files that agree beyond this share more than a banner.
+const LONGEST_BANNER: u64 = 32 << 10;
 
 /// How much of a generation a file must hold to be taken for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,7 +137,10 @@ impl Tailer {
         let length = survey.map_or(opened.status.stamp.length, |survey| survey.landmarks.tip.offset);
         let mut evidence = self.evidence(key);
         evidence.retain(|sample| share == Share::Whole || sample.offset <= length);
-        if evidence.is_empty() || !opened.has(survey, evidence.into_iter())? {
+        if evidence.is_empty() || !opened.has(survey, evidence.iter().copied())? {
+            return Ok(false);
+        }
+        if share == Share::Beginning && !self.accepts_beginning(key, chain, sighting, &evidence) {
             return Ok(false);
         }
         let landmarks = match survey {
@@ -160,6 +169,32 @@ impl Tailer {
         }
         self.move_to(key, sighting);
         Ok(true)
+    }
+
+    /// Whether agreement at `evidence`, which covers only a beginning, makes `sighting` the generation's copy.
+    fn accepts_beginning(&self, key: Key, chain: &Name, sighting: &Sighting, evidence: &[Sample]) -> bool {
+        let compared = evidence.iter().map(|sample| sample.offset).max().unwrap_or(0);
+        // A twin was compared with the original itself.
+        let is_twin = |other| self.table[other].record.role == Role::TwinOf(key);
+        if compared > LONGEST_BANNER || self.table.with_id(sighting.status.id).is_some_and(is_twin) {
+            return true;
+        }
+        let begins_alike = |&other: &Key| {
+            let landmarks = &self.table[other].record.landmarks;
+            let has = |sample: &Sample| landmarks.samples().any(|known| known == *sample);
+            other != key && self.table[other].is_shipped() && evidence.iter().all(has)
+        };
+        let is_banner = self.table.chain(chain).iter().any(begins_alike)
+            || Content::open(chain).and_then(|(live, _)| live.has(evidence.iter().copied())).unwrap_or(false);
+        if !is_banner {
+            let path = &sighting.path;
+            let message = format_args!(
+                "{path} is taken for a copy of the truncated {chain}, and is not shipped again, though only its first \
+                 {compared} bytes could be compared"
+            );
+            self.meter.report(ASSUMED_COPY, 1, message);
+        }
+        !is_banner
     }
 
     /// The generations that look for a file, those that are shipped first.

@@ -16,7 +16,8 @@ use crate::disk::parent_of;
 use crate::telemetry::Incident;
 use crate::units::Size;
 
-const VANISHED: Incident = Incident::warning("files_vanished");
+const VANISHED: Incident = Incident::loss("files_vanished");
+const ROTATED_VANISHED: Incident = Incident::warning("rotated_files_vanished");
 
 /// The most files that one poll looks at, of the lively ones and again of all.
 const SWEEP: usize = 250;
@@ -132,16 +133,26 @@ impl Tailer {
             self.folders.suspect(&path);
             self.suspect_path(&path, Suspicion::since(now));
         }
-        for path in news.missed {
-            let message = format_args!("{} was created and deleted before it could be opened", Name::from(&path));
-            self.meter.report(VANISHED, 1, message);
-            self.table.note.vanished_files += 1;
-            self.table.touch_note();
-        }
+        news.missed.iter().for_each(|path| self.account_vanished(path));
         if news.overflowed {
             self.folders.suspect_all();
             self.table.chain_names().cloned().collect::<Vec<_>>().into_iter().for_each(|chain| self.suspect(chain));
         }
+    }
+
+    /// A file that was announced and never opened is a loss, unless rotation made it from another, or packed it.
+    fn account_vanished(&mut self, path: &Path) {
+        let log = self.chain_of(path);
+        let is_rotated =
+            *log != *path && self.settings.wants(&log) && (log.extension() != path.extension() || log.exists());
+        let is_packed = ["gz", "zst"].iter().any(|extension| path.with_added_extension(extension).exists());
+        let message = format!("{} was created and deleted before it could be opened", Name::from(path));
+        if is_rotated || is_packed {
+            return self.meter.report(ROTATED_VANISHED, 1, message);
+        }
+        self.meter.report(VANISHED, 1, message);
+        self.table.note.vanished_files += 1;
+        self.table.touch_note();
     }
 
     /// Looks at a bounded number of files and folders, in turn.

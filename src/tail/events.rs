@@ -13,6 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Settings;
 use super::content::Content;
 use super::identity::is_absence;
+use super::rotation::{self, Kinship};
 
 /// Past this many paths, one look at everything is cheaper than remembering each.
 const MAX_PATHS: usize = 16 << 10;
@@ -156,6 +157,16 @@ impl Names {
             event.kind,
             EventKind::Create(CreateKind::File) | EventKind::Modify(ModifyKind::Name(RenameMode::To))
         );
+        if let (EventKind::Modify(ModifyKind::Name(RenameMode::Both)), [from, to]) = (event.kind, &event.paths[..])
+            && rotation::kinship(to, from) == Some(Kinship::Possible)
+            && self.settings.spool.is_none()
+            && self.settings.wants(from)
+            && !self.settings.wants(to)
+            && let Ok(Some(caught)) = self.catch(to)
+        {
+            // Its new name alone would not show that it was this log.
+            self.inbox.post(|news| news.caught.push(Caught { path: from.clone(), ..caught }));
+        }
         for path in event.paths {
             let opened = (is_new && self.settings.wants(&path)).then(|| self.catch(&path));
             let is_missed = !is_new && self.unopened.remove(&path) && matches!(event.kind, EventKind::Remove(_));

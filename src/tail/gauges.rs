@@ -18,6 +18,10 @@ impl Tailer {
         }
         self.next_gauging = now + INTERVAL + INTERVAL_PER_FILE * self.table.len() as u32;
         self.meter.set(Gauge::BacklogBytes, self.unread_bytes());
+        let waiting = self.table.iter().map(|(_, generation)| generation);
+        let waiting = waiting.filter(|generation| generation.has_half_line() && !generation.has_unread());
+        let held = waiting.map(|generation| generation.read.offset.saturating_sub(generation.emitted.offset));
+        self.meter.set(Gauge::UnterminatedBytes, held.sum());
         self.meter.set_fault("reading", self.unreadable());
         // An empty spooling folder is one whose work is done.
         if self.has_scanned && self.settings.spool.is_none() {

@@ -161,7 +161,7 @@ impl From<Tip> for Sample {
 }
 
 /// A claim that the bytes before `offset` have this fingerprint, of which the low half is compared.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample {
     pub offset: u64,
     pub fingerprint: u32,

@@ -14,7 +14,7 @@ use super::events::Caught;
 use super::generation::Key;
 use super::identity::{Status, age, is_absence};
 use super::record::{Form, Name, Presence, Role};
-use super::rotation::Kinship;
+use super::rotation::{Kinship, scheme};
 use super::sighting::{Haunts, Sighting};
 
 /// After this many fresh starts, a chain that never stands still is taken as it is.
@@ -70,6 +70,10 @@ impl Tailer {
         let haunts = self.haunts(&chain);
         if let Err(later) = self.refresh(&haunts, suspicion.since) {
             return self.agenda.add_for(later, chain, Suspicion { retries: 0, ..suspicion });
+        }
+        if !self.folders.changes.is_empty() {
+            // The listing is newer than the looks above, and a name that they confirmed could hide an unknown file.
+            return self.agenda.add(chain, Suspicion { retries: 0, ..suspicion });
         }
         let mut attempt = Attempt {
             chain: chain.clone(),
@@ -179,10 +183,15 @@ impl Tailer {
             }
         }
         for Caught { path, content, .. } in &suspicion.caught {
-            if let Ok(status) = content.status()
-                && self.table.with_id(status.id).is_none()
-                && sightings.iter().all(|sighting| sighting.status.id != status.id)
-            {
+            let Some(status) = content.status().ok().filter(|status| self.table.with_id(status.id).is_none()) else {
+                continue;
+            };
+            if let Some(seen) = sightings.iter().find(|sighting| sighting.status.id == status.id) {
+                // It was opened as the log, which proves what the log's rotated names look like.
+                let proven = (**path == *attempt.chain && !self.settings.wants(&seen.path)).then(|| scheme(&seen.path));
+                let alike = sightings.iter_mut().filter(|other| Some(scheme(&other.path)) == proven);
+                alike.for_each(|other| other.kinship = other.kinship.map(|_| Kinship::Sure));
+            } else {
                 let (kinship, caught) = (Some(Kinship::Sure), Some(content.clone()));
                 sightings.push(Sighting { path: path.into(), status, kinship, caught, survey: None });
             }

@@ -7,7 +7,7 @@ use super::generation::Key;
 use super::identity::age;
 use super::record::{Fate, Gap, Presence, Reason};
 use crate::event::{Batch, now_ms};
-use crate::telemetry::Incident;
+use crate::telemetry::{Gauge, Incident};
 
 const BYTES_LOST: Incident = Incident::loss("bytes_lost");
 const TRUNCATED: Incident = Incident::warning("files_truncated");
@@ -279,6 +279,7 @@ impl Tailer {
         };
         let deleted: Vec<Key> = self.table.nameless().filter(is_deleted).collect();
         let mut held: u64 = deleted.iter().map(|&key| self.table[key].record.stamp.length).sum();
+        self.meter.set(Gauge::DeletedBytes, held);
         self.told_held.retain(|key| deleted.binary_search(key).is_ok());
         for key in deleted {
             let generation = &self.table[key];

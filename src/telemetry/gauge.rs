@@ -12,6 +12,10 @@ pub enum Gauge {
     /// The backlog at which the component takes no more.
     CapacityEvents,
     CapacityBytes,
+    /// The size of the deleted files that a source keeps open.
+    DeletedBytes,
+    /// What a source holds back of lines that have no line feed yet.
+    UnterminatedBytes,
     /// What may still be written to the component's disk before it pauses.
     DiskRoomBytes,
 }

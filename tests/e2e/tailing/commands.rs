@@ -76,3 +76,18 @@ fn audit_tells_of_events_that_wait_in_a_file_channel() {
     });
     agent.kill();
 }
+
+#[test]
+fn audit_counts_dead_letters_until_they_are_replayed() {
+    let case = Case::new(WAYS[0], "paths = ['logs/app.log']");
+    case.edit_agent("type = 'file'\npath = 'out'", "type = 'log'\ndir = 'out'\ntopic = 't'\nmessage.max.bytes = 1000");
+    case.write(LOG, format!("one\n{}\ntwo\n", "x".repeat(2000)));
+    case.once();
+    assert_eq!(totals(&case.ask(&["audit"]).expect_code(0).stdout), [2009, 8, 0, 0, 2001, 0]);
+
+    case.edit_agent("bytes = 1000", "bytes = 5000");
+    let agent = case.start();
+    case.ask(&["dead-letter", "replay", "k1"]).expect_code(0);
+    agent.stop().expect_code(0);
+    assert_eq!(totals(&case.ask(&["audit"]).expect_code(0).stdout), [2009, 2009, 0, 0, 0, 0]);
+}

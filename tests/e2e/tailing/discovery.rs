@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 
+use crate::support::agent::AGENT;
 use crate::support::lines::{Tally, numbered, tally};
 use crate::support::tailing::*;
 use crate::support::wait_until;
@@ -49,7 +50,25 @@ fn k18_a_short_lived_file_is_drained_through_its_descriptor_or_reported() {
             });
             agent.wait_for_log("briefer.log was created and deleted before it could be opened");
         }
-        case.finish(agent, 100);
+        let code = i32::from(case.way.events);
+        agent.stop().expect_code(code);
+        case.expect_after_once(100);
+        let report = case.ask(&["audit"]).expect_code(code).stdout;
+        assert_eq!(report.contains("lost 1 files of unknown size"), case.way.events, "{report}");
+    });
+}
+
+#[test]
+fn k18_a_file_that_was_packed_before_it_could_be_opened_is_no_loss() {
+    each_way_with("paths = ['logs/app.log*']", |case| {
+        let agent = case.start();
+        while_frozen(&agent, || {
+            case.log(LOG, 0..10);
+            case.copy_and_truncate();
+            case.compress("logs/app.log.1", "gz");
+        });
+        case.finish(agent, 10);
+        case.ask(&["audit"]).expect_code(0);
     });
 }
 
@@ -148,8 +167,11 @@ fn k22_a_deleted_file_is_named_while_it_is_held_and_closed_once_its_lines_are_sa
         case.wait_for_files(1);
         case.remove(LOG);
         agent.wait_for_log(&format!("such files hold {} bytes", numbered(0..BACKLOG).len()));
+        case.wait_for_status("r1", |source| source["deleted_bytes"] == numbered(0..BACKLOG).len());
+        case.ask(&["status"]).expect_output("are kept open");
         case.unblock();
         wait_until("the file is closed", || !descriptors(&agent).iter().any(|path| path.contains("app.log")));
+        case.wait_for_status("r1", |source| source["deleted_bytes"] == 0);
         case.finish(agent, BACKLOG);
     });
 }
@@ -215,6 +237,18 @@ fn k24_the_unchanged_files_of_a_large_tree_are_not_opened_again() {
         agent.stop().expect_code(0);
         assert_eq!(tally(&case.published("out"), FILES + 2), Tally::default());
     });
+}
+
+#[test]
+fn k24_shipping_starts_before_the_first_scan_ends() {
+    const FILES: u64 = 20_000;
+    let case = Case::new(WAYS[0], "paths = ['logs/*.log']");
+    (0..FILES).for_each(|file| case.log(&format!("logs/{file}.log"), file..file + 1));
+    let agent = case.spawn(&mut case.command(&AGENT));
+    case.wait_for_bytes(1);
+    agent.stop().expect_code(0);
+    // A stop saves every file that the scan has come to.
+    assert!(case.positions().len() < FILES as usize);
 }
 
 #[test]

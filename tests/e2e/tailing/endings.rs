@@ -24,6 +24,8 @@ fn k27_the_unterminated_last_line_of_a_retired_file_is_sent_once_and_marked() {
             lines
         };
         wait_until("the remainders are out", || remainders().len() >= 3);
+        case.wait_for_status("r1", |source| source["unterminated_bytes"] == "live".len());
+        case.ask(&["status"]).expect_output("4 B are held back");
         agent.stop().expect_code(0);
         let live = case.positions().into_iter().find(|position| position.file.ends_with("live.log")).unwrap();
         assert_eq!((live.offset, live.behind, &*live.state), (6, 4, "half_line"));

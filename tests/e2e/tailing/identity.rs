@@ -1,4 +1,5 @@
-use std::time::Duration;
+use std::fs::File;
+use std::time::{Duration, SystemTime};
 
 use crate::support::agent::AGENT;
 use crate::support::lines::{Tally, count, numbered, tally};
@@ -109,6 +110,30 @@ fn k13_a_deleted_generation_is_not_found_in_a_shorter_one_with_its_banner() {
         case.once();
         assert_same(&case.published("out"), &[long, short].concat());
     });
+}
+
+#[test]
+fn k13_a_shorter_successor_that_could_pass_for_the_copy_is_shipped_or_named() {
+    let (long, short) = ([banner(), numbered(0..20)].concat(), [banner(), numbered(20..25)].concat());
+    for next in [banner(), Vec::new()] {
+        each_way(|case| {
+            case.once();
+            case.write(LOG, &long);
+            let first = SystemTime::now();
+            case.once();
+            case.write(LOG, &short);
+            case.copy_and_truncate();
+            case.append(LOG, &next);
+            // As if all this had happened at once.
+            File::open(case.path("logs/app.log.1")).unwrap().set_modified(first).unwrap();
+            let outcome = case.run_once(&[]);
+            if next.is_empty() {
+                outcome.expect_log("app.log.1 is taken for a copy");
+            } else {
+                assert_same(&case.published("out"), &[&long[..], &short, &next].concat());
+            }
+        });
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@ use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::time::Duration;
 
-use crate::support::lines::numbered;
+use crate::support::lines::{Tally, numbered, tally};
 use crate::support::tailing::*;
 use crate::support::wait_until;
 
@@ -88,6 +88,48 @@ fn k03_generations_that_came_and_went_between_two_looks_are_read_in_order() {
         });
         case.finish(agent, 50);
     });
+}
+
+#[test]
+fn k03_an_empty_file_that_is_filled_copied_refilled_and_renamed_unseen_follows_its_copy() {
+    each_way(|case| {
+        case.write(LOG, "");
+        let agent = case.start();
+        case.wait_for_files(1);
+        while_frozen(&agent, || {
+            case.log(LOG, 0..10);
+            case.copy_and_truncate();
+            // File times are coarse.
+            std::thread::sleep(Duration::from_millis(20));
+            case.log(LOG, 10..20);
+            case.rotate();
+            case.log(LOG, 20..30);
+        });
+        case.finish(agent, 30);
+    });
+}
+
+#[test]
+fn k04_a_first_file_that_rotates_unseen_to_a_doubtful_name_is_shipped_or_named() {
+    for rotated in ["logs/app.1.log", "logs/app-1.log"] {
+        each_way(|case| {
+            let agent = case.start();
+            // File times are coarse, and must show that it was written after the start.
+            std::thread::sleep(Duration::from_millis(20));
+            while_frozen(&agent, || {
+                case.log(LOG, 0..10);
+                case.rename(LOG, rotated);
+                case.log(LOG, 10..20);
+            });
+            if case.way.events {
+                case.wait_for_bytes(numbered(0..20).len());
+                agent.stop().expect_code(0);
+                assert_eq!(tally(&case.published("out"), 20), Tally::default());
+            } else {
+                case.finish_with_text(agent, &numbered(10..20)).expect_log(&format!("{rotated} is not shipped"));
+            }
+        });
+    }
 }
 
 #[test]

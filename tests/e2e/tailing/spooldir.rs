@@ -91,3 +91,30 @@ fn kills_while_files_are_dropped_and_deleted_leave_each_line_once() {
         assert_eq!((tally(&case.published("out"), 4000), names(case)), (Tally::default(), Vec::new()));
     });
 }
+
+#[test]
+fn the_keys_for_records_and_time_apply() {
+    let cases: [(&str, &[u8], &str); 3] = [
+        ("encoding = 'GBK'\ntime = 'log4j'", b"2019-03-03 07:00:00,000 \xD6\xD0\n", "2019-03-03 07:00:00,000 中\n"),
+        (
+            "format = 'cri'\ntime = 'auto'",
+            b"2019-03-03T07:00:00Z stdout P in \n2019-03-03T07:00:00Z stdout F two\n",
+            "in two\n",
+        ),
+        (
+            "multiline = 'java'\ntime = 'log4j'",
+            b"2019-03-03 07:00:00,000 no\n\tat a.B.c(B.java:1)\n",
+            "2019-03-03 07:00:00,000 no\n\tat a.B.c(B.java:1)\n",
+        ),
+    ];
+    for (keys, raw, record) in cases {
+        let zone = if keys.contains("time") { "time_zone = 'UTC'" } else { "" };
+        each_way_with(&format!("{KEYS}\n{keys}\n{zone}"), |case| {
+            case.edit_agent("path = 'out'", "path = 'out/%Y-%m-%dT%H'\ntime_zone = 'UTC'\nroll_count = 1");
+            case.write("logs/a", raw);
+            case.once();
+            assert_eq!((case.published("out/2019-03-03T07"), case.files("out").len()), (record.into(), 1), "{keys}");
+            assert_eq!(names(case), ["a.COMPLETED"]);
+        });
+    }
+}
