@@ -213,6 +213,10 @@ impl Tailer {
             // It may be a copy that has only just been created. A twin is judged again once it is written.
             return Ok(Verdict::TwinOf(live));
         }
+        if is_empty && is_young && sightings[index + 1..].iter().any(|other| other.path == *chain) {
+            // The same, once the live file has its generation.
+            return Ok(Verdict::Wait);
+        }
         let is_packed = |&&key: &&Key| {
             self.table[key].record.form == Form::Archive && self.table[key].record.landmarks == *landmarks
         };
