@@ -140,8 +140,13 @@ impl Folders {
         Ok(())
     }
 
+    /// Whether the folder has changed since its listing, or could have within one tick of its clock.
+    pub fn may_be_stale(&self, folder: &Path) -> bool {
+        self.known.get(folder).is_some_and(|known| !known.is_settled) || self.has_changed(folder)
+    }
+
     /// Whether the folder has visibly changed since its listing.
-    pub fn has_changed(&self, folder: &Path) -> bool {
+    fn has_changed(&self, folder: &Path) -> bool {
         self.known.get(folder).is_some_and(|known| status_of(folder).is_ok_and(|status| status != known.status))
     }
 
