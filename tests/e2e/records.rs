@@ -19,10 +19,12 @@ const TRACE: [&str; 2] = [
     "\tat a.B.d(B.java:2)\n",
 ];
 
-/// An agent that tails `app.log`, through each kind of channel in turn.
+/// An agent that tails `app.log`, through each kind of channel in turn, with change events and without.
 fn tailing(source: &str, sink: &str) -> impl Iterator<Item = Scratch> {
     let (source, sink) = (format!("type = 'tail'\npaths = ['app.log']\n{source}"), format!("type = 'file'\n{sink}"));
-    CHANNELS.into_iter().map(move |channel| Scratch::with_agent(&pipeline(&source, channel, &sink)))
+    let ways = ["change_events = true", "change_events = false\npoll_interval = '20ms'"];
+    let ways = CHANNELS.into_iter().flat_map(move |channel| ways.map(|events| (channel, events)));
+    ways.map(move |(channel, events)| Scratch::with_agent(&pipeline(&format!("{source}\n{events}"), channel, &sink)))
 }
 
 fn records(scratch: &Scratch, folder: &str) -> Vec<String> {
@@ -183,6 +185,21 @@ fn k32_bytes_that_are_not_utf8_pass_unchanged_unless_an_encoding_is_set() {
 
 #[test]
 fn k33_a_record_that_spans_a_rotation_is_one_record() {
+    expect_one_record_across(|scratch| rotate(scratch, ""));
+}
+
+#[test]
+fn k33_a_record_that_spans_a_copy_and_truncation_is_one_record() {
+    expect_one_record_across(|scratch| {
+        fs::copy(scratch.path("app.log"), scratch.path("app.log.1")).unwrap();
+        scratch.write("app.log", "");
+    });
+}
+
+fn expect_one_record_across(rotation: fn(&Scratch)) {
+    let docker = |log: &str| {
+        serde_json::json!({ "log": log, "stream": "stdout", "time": "2024-05-01T10:00:00.5Z" }).to_string() + "\n"
+    };
     let (stamp, next) = ("2024-05-01T10:00:00.5Z stdout", "2024-05-01 10:00:01,000 INFO next\n");
     let cases = [
         (
@@ -191,8 +208,9 @@ fn k33_a_record_that_spans_a_rotation_is_one_record() {
             format!("{}{next}", TRACE[1]),
         ),
         ("format = 'cri'", format!("{stamp} F first\n{stamp} P in \n"), format!("{stamp} F two\n{stamp} F {next}")),
+        ("format = 'docker'", docker("first\n") + &docker("in "), docker("two\n") + &docker(next)),
     ];
-    let joined = [TRACE.concat().replacen("2024", "2023", 1), "in two\n".into()];
+    let joined = [TRACE.concat().replacen("2024", "2023", 1), "in two\n".into(), "in two\n".into()];
     for ((keys, old, new), joined) in cases.iter().zip(joined) {
         for is_killed in [false, true] {
             for scratch in tailing(&format!("{keys}\n{PATIENT}"), RECORDS) {
@@ -200,7 +218,7 @@ fn k33_a_record_that_spans_a_rotation_is_one_record() {
                 let agent = scratch.start();
                 wait_for_records(&scratch, 1);
                 // The new file stays empty for a moment, as it does under logrotate.
-                rotate(&scratch, "");
+                rotation(&scratch);
                 let agent = (!is_killed).then_some(agent);
                 scratch.append("app.log", new);
                 let agent = agent.unwrap_or_else(|| scratch.start());
@@ -243,6 +261,18 @@ fn k34_a_trace_of_100000_lines_is_split_at_the_cap_and_marked() {
         let lengths: Vec<_> = records(&scratch, "out/split").iter().map(|piece| count(piece.as_bytes())).collect();
         assert_eq!(lengths, [10_000; 10]);
         assert_eq!(records(&scratch, "out/unknown"), ["1 before\n", &TRACE[1].repeat(3), "2 after\n"]);
+    }
+}
+
+#[test]
+fn k34_a_trace_of_few_long_lines_is_split_at_the_byte_cap_and_marked() {
+    let (head, frame) = (format!("{:1023}\n", "1 failed"), format!("{:1023}\n", "\tat a.B.c(B.java:1)"));
+    for scratch in tailing("multiline = 'java'", &format!("{BY_PARTIAL}\nroll_count = 1")) {
+        scratch.write("app.log", format!("0 before\n{head}{}2 after\n", frame.repeat(2050)));
+        let summary = scratch.once().expect_log("multiline_max_bytes").stdout;
+        assert!(summary.contains("long_record_pieces = 2"), "{summary}");
+        assert!(records(&scratch, "out/split") == [head.clone() + &frame.repeat(1023), frame.repeat(1024)]);
+        assert_eq!(records(&scratch, "out/unknown"), ["0 before\n", &frame.repeat(3), "2 after\n"]);
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::agent::Process;
 use super::lines::assert_exact;
-use super::tailing::{Case, LOG, Way, descriptors};
+use super::tailing::{Case, LOG, Way, descriptors, peak_memory_kib};
 
 const LINES_PER_STEP: u64 = 50;
 /// By now the first generations have been rotated away and forgotten, so nothing may grow any more.
@@ -29,9 +29,7 @@ pub fn logrotate(case: &Case, directives: &str) {
 
 /// The peak memory in KiB, the descriptors, and the bytes of the ledger.
 fn usage(case: &Case, agent: &Process) -> [u64; 3] {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agent.pid().as_raw_nonzero())).unwrap();
-    let memory = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
-    [memory, descriptors(agent).len() as u64, case.path("state/ledger.0").metadata().unwrap().len()]
+    [peak_memory_kib(agent), descriptors(agent).len() as u64, case.path("state/ledger.0").metadata().unwrap().len()]
 }
 
 /// Runs through both channels at once, and expects each line once, whole and in order.

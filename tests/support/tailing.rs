@@ -152,6 +152,12 @@ impl Case {
         agent
     }
 
+    /// Starts the agent in user and mount namespaces of its own, once `script` has set them up.
+    pub fn start_in_namespace(&self, script: &str) -> Process {
+        let script = format!("{script} && exec \"$@\"");
+        self.start_under(&["unshare", "--map-root-user", "--mount", "sh", "-c", &script, "sh"])
+    }
+
     /// Starts the agent so that file permissions bind it, even if the tests run as root.
     pub fn start_unprivileged(&self) -> Process {
         let drop_rights = ["setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-dac_read_search"];
@@ -251,6 +257,12 @@ pub fn while_frozen(agent: &Process, action: impl FnOnce()) {
 pub fn descriptors(agent: &Process) -> Vec<String> {
     let links = fs::read_dir(format!("/proc/{}/fd", agent.pid().as_raw_nonzero())).unwrap().flatten();
     links.flat_map(|link| fs::read_link(link.path())).map(|path| path.to_string_lossy().into_owned()).collect()
+}
+
+/// The most memory that the agent has had, in KiB.
+pub fn peak_memory_kib(agent: &Process) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", agent.pid().as_raw_nonzero())).unwrap();
+    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// A long beginning for files to share.

@@ -84,12 +84,28 @@ fn k36_with_no_usable_positions_everything_is_read_again_and_nothing_skipped() {
     }
 }
 
-#[test]
-fn the_positions_of_version_1_are_still_read() {
+/// An agent whose state is the fixture's, none of whose files exist.
+fn with_positions_of_version_1() -> Case {
     let case = Case::new(WAYS[0], "paths = ['logs/app.log']");
     case.once();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/tail-positions-v1");
     ["state/ledger.0", "state/ledger.1"].iter().for_each(|copy| case.write(copy, std::fs::read(&fixture).unwrap()));
+    case
+}
+
+#[test]
+fn k15_a_position_is_forgotten_only_once_its_file_has_been_gone_for_long() {
+    let case = with_positions_of_version_1();
+    // One generation was truncated before the fixture was made. The others are only now found gone.
+    case.once();
+    case.once();
+    let kept: Vec<_> = case.positions().into_iter().map(|at| (at.offset, at.state)).collect();
+    assert_eq!(kept, [(21, "gone".to_owned()), (6, "gone".to_owned())]);
+}
+
+#[test]
+fn the_positions_of_version_1_are_still_read() {
+    let case = with_positions_of_version_1();
     let listed: Vec<_> = case.positions().into_iter().map(|at| (at.file, at.offset, at.state)).collect();
     let expected = [
         ("/tmp/logs/app.log.1.gz", 21, "rotated"),

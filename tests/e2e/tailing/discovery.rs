@@ -4,13 +4,19 @@ use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 
-use crate::support::agent::AGENT;
-use crate::support::lines::{Tally, numbered, tally};
+use crate::support::agent::{AGENT, Process};
+use crate::support::lines::{Tally, assert_exact, numbered, tally};
 use crate::support::tailing::*;
 use crate::support::wait_until;
 
 fn chmod(case: &Case, path: &str, mode: u32) {
     fs::set_permissions(case.path(path), Permissions::from_mode(mode)).unwrap();
+}
+
+/// How many inotify watches the agent has.
+fn watches(agent: &Process) -> usize {
+    let entries = fs::read_dir(format!("/proc/{}/fdinfo", agent.pid().as_raw_nonzero())).unwrap().flatten();
+    entries.flat_map(|entry| fs::read_to_string(entry.path())).map(|info| info.matches("inotify wd:").count()).sum()
 }
 
 #[test]
@@ -85,6 +91,25 @@ fn k19_polling_finds_the_writes_that_no_event_announces() {
 }
 
 #[test]
+fn k19_polling_finds_the_writes_to_the_layers_of_an_overlay() {
+    each_way_with("paths = ['logs/*.log']", |case| {
+        // On a tmpfs, because not every file system can be an upper layer.
+        let agent = case.start_in_namespace(
+            "mkdir layers && mount -t tmpfs tmpfs layers && mkdir layers/lower layers/upper layers/work \
+             && touch layers/lower/a.log layers/upper/b.log \
+             && mount -t overlay -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work overlay logs",
+        );
+        case.wait_for_files(2);
+        for (file, round) in ["lower/a.log", "upper/b.log"].repeat(2).into_iter().zip(0..) {
+            case.log(&format!("/proc/{}/cwd/layers/{file}", agent.pid().as_raw_nonzero()), round * 10..round * 10 + 10);
+            case.wait_for_lines(round * 10 + 10);
+        }
+        agent.stop().expect_code(0);
+        assert_exact(&case.published("out"), 40);
+    });
+}
+
+#[test]
 fn k20_a_rotation_is_not_missed_when_the_event_queue_overflows() {
     let queue: u64 = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
     each_way(|case| {
@@ -123,6 +148,43 @@ fn k20_a_folder_that_cannot_be_watched_is_polled() {
         chmod(case, "logs", 0o700);
         case.finish(agent, 20);
     });
+}
+
+#[test]
+fn k20_the_folders_beyond_the_watch_limit_are_polled() {
+    for way in WAYS.into_iter().filter(|way| way.events) {
+        let case = Case::new(way, "paths = ['logs/*/app.log']");
+        let name = |folder| format!("logs/{folder}/app.log");
+        (0..10).for_each(|folder| case.log(&name(folder), folder..folder + 1));
+        // This limit is the namespace's own.
+        let agent = case.start_in_namespace("echo 5 > /proc/sys/user/max_inotify_watches");
+        agent.wait_for_log("so it is only polled");
+        case.wait_for_bytes(numbered(0..10).len());
+        assert_eq!(watches(&agent), 5);
+        (0..10).for_each(|folder| case.rename(&name(folder), &format!("{}.1", name(folder))));
+        (0..20).for_each(|folder| case.log(&name(folder), folder + 10..folder + 11));
+        case.wait_for_bytes(numbered(0..30).len());
+        agent.stop().expect_code(0);
+        assert_eq!(tally(&case.published("out"), 30), Tally::default());
+    }
+}
+
+#[test]
+fn k20_the_watches_of_folders_that_have_left_are_released() {
+    let case = Case::new(WAYS[0], "paths = ['logs/**/*.log']");
+    case.log(LOG, 0..1);
+    let agent = case.start();
+    case.wait_for_lines(1);
+    let for_one_folder = watches(&agent);
+    assert!(for_one_folder > 0);
+    (1..11).for_each(|job| case.log(&format!("logs/{job}/deep/app.log"), job..job + 1));
+    case.wait_for_bytes(numbered(0..11).len());
+    wait_until("each folder is watched", || watches(&agent) == for_one_folder * 21);
+    // The kernel drops the watch of a deleted folder by itself, but not that of a moved one.
+    (1..6).for_each(|job| fs::remove_dir_all(case.path(format!("logs/{job}"))).unwrap());
+    (6..11).for_each(|job| case.rename(&format!("logs/{job}"), &format!("attic/{job}")));
+    wait_until("the watches are released", || watches(&agent) == for_one_folder);
+    agent.stop().expect_code(0);
 }
 
 #[test]
@@ -221,6 +283,28 @@ fn k23_five_thousand_files_are_read_with_256_descriptors() {
 }
 
 #[test]
+fn k23_a_file_that_was_closed_for_the_budget_and_replaced_at_the_same_size_is_read_again() {
+    const FILES: usize = 200;
+    each_way_with("paths = ['logs/*.log']", |case| {
+        let names: Vec<_> = (0..FILES).map(|file| format!("logs/{file}.log")).collect();
+        names.iter().for_each(|name| case.write(name, "old\n"));
+        let agent = case.start_under(&["prlimit", "--nofile=256"]);
+        case.wait_for_text(&b"old\n".repeat(FILES));
+        while_frozen(&agent, || {
+            let open = descriptors(&agent);
+            let mut closed = names.iter().filter(|name| !open.iter().any(|path| path.ends_with(*name)));
+            case.write(closed.next().unwrap(), "new\n");
+            case.write("logs/next", "new\n");
+            case.rename("logs/next", closed.next().unwrap());
+            let recreated = closed.next().unwrap();
+            case.remove(recreated);
+            case.write(recreated, "new\n");
+        });
+        case.finish_with_text(agent, &[b"old\n".repeat(FILES), b"new\n".repeat(3)].concat());
+    });
+}
+
+#[test]
 fn k24_the_unchanged_files_of_a_large_tree_are_not_opened_again() {
     const FILES: u64 = 3000;
     each_way_with("paths = ['logs/**/*.log']", |case| {
@@ -265,5 +349,29 @@ fn k25_a_quiet_file_does_not_wait_for_a_busy_one() {
         agent.stop().expect_code(0);
         let place = memchr::memmem::find(&case.published("out"), b"quiet\n").unwrap();
         assert!(place < busy.len() * 2 / 3, "the quiet line came after {place} bytes");
+    });
+}
+
+#[test]
+fn k25_a_quiet_file_does_not_wait_for_one_that_keeps_growing() {
+    let burst = numbered(0..BACKLOG);
+    each_way_with("paths = ['logs/*.log']\npoll_interval = '10ms'", |case| {
+        let place = |line: &str| memchr::memmem::find(&case.visible("out"), line.as_bytes());
+        ["logs/busy.log", "logs/quiet.log"].iter().for_each(|name| case.write(name, "a\n"));
+        let agent = case.start();
+        case.wait_for_bytes(4);
+        case.append("logs/quiet.log", "b\n");
+        case.wait_for_bytes(6);
+        for round in 1..4 {
+            let line = format!("quiet {round}\n");
+            // The writer is faster than the sink, however fast that is, and a poll falls due meanwhile.
+            while_frozen(&agent, || {
+                case.append("logs/busy.log", &burst);
+                case.append("logs/quiet.log", &line);
+                std::thread::sleep(Duration::from_millis(20));
+            });
+            wait_until("the quiet line is out", || place(&line).is_some());
+            assert!(place(&line) < Some(burst.len() * round), "{line:?} waited for the end of the busy file");
+        }
     });
 }

@@ -65,6 +65,30 @@ fn k29_the_hole_that_a_writer_leaves_after_truncation_is_crossed_and_counted() {
 }
 
 #[test]
+fn k29_fresh_zeros_that_never_turn_into_data_are_crossed_and_counted() {
+    each_way(|case| {
+        let agent = case.start();
+        case.write(LOG, [numbered(0..10), vec![0; 100], numbered(10..20), vec![0; 100]].concat());
+        case.wait_for_lines(20);
+        case.log(LOG, 20..30);
+        case.finish(agent, 30).expect_log("zero bytes");
+    });
+}
+
+#[test]
+fn k29_zeros_in_utf16_are_text_unless_they_are_a_hole() {
+    // In either byte order, a zero byte of some character touches each run of zeros.
+    let (text, hole) = ("Āa\0\0\0\0\0Ā一\n", "\0".repeat(50));
+    let raw = format!("\u{feff}{text}{hole}{text}{hole}after\n");
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        each_way(|case| {
+            case.write(LOG, raw.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>());
+            case.finish_with_text(case.start(), format!("{text}{text}after\n").as_bytes()).expect_log("zero bytes");
+        });
+    }
+}
+
+#[test]
 fn k29_fresh_zeros_that_turn_into_data_are_read_again() {
     each_way(|case| {
         let (first, late) = (numbered(0..10), numbered(10..20));

@@ -1,9 +1,12 @@
-use std::fs::File;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use crate::support::agent::AGENT;
 use crate::support::lines::{Tally, count, numbered, tally};
+use crate::support::small_disk::SmallDisk;
 use crate::support::tailing::*;
+use crate::support::wait_until;
 
 #[test]
 fn k11_a_new_file_on_an_old_inode_is_read_from_zero() {
@@ -22,6 +25,28 @@ fn k11_a_new_file_on_an_old_inode_is_read_from_zero() {
         case.rename(LOG, "logs/other.log");
         case.write("logs/other.log", numbered(600..1000));
         case.expect_after_once(1000);
+    });
+}
+
+#[test]
+fn k11_a_new_file_that_is_given_the_number_of_a_deleted_one_is_read_from_zero() {
+    each_way(|case| {
+        let inode = |path: &str| case.path(path).metadata().unwrap().ino();
+        let mut spares = (0..).map(|spare| format!("logs/spare-{spare}")).inspect(|spare| case.write(spare, ""));
+        let mut lines = 10;
+        case.log(LOG, 0..lines);
+        // Another process may take the number first, and then it all begins again.
+        wait_until("an inode number is used again, as on ext4 and XFS", || {
+            case.expect_after_once(lines);
+            let number = inode(LOG);
+            case.remove(LOG);
+            let heir = spares.by_ref().take(500).find(|spare| inode(spare) == number);
+            heir.iter().for_each(|heir| case.rename(heir, LOG));
+            case.log(LOG, lines..lines + 100);
+            lines += 100;
+            heir.is_some()
+        });
+        case.expect_after_once(lines);
     });
 }
 
@@ -49,6 +74,28 @@ fn k12_the_same_content_under_new_numbers_goes_on_where_it_was() {
         case.write("logs/app.log.1", case.read("unmounted/app.log.1"));
         case.write(LOG, numbered(300..320));
         case.expect_after_once(320);
+    });
+}
+
+#[test]
+fn k12_the_same_content_on_another_device_goes_on_where_it_was() {
+    each_way(|case| {
+        let device = || case.path(LOG).metadata().unwrap().dev();
+        let remount = |name: &str, lines| {
+            let (disk, before) = (SmallDisk::mount(case, name, 1), device());
+            case.write(&format!("{name}/app.log"), numbered(0..lines));
+            fs::remove_dir_all(case.path("logs")).unwrap();
+            case.rename(name, "logs");
+            assert_ne!(device(), before);
+            disk
+        };
+        case.log(LOG, 0..100);
+        case.expect_after_once(100);
+        let mut disks = vec![remount("while-stopped", 200)];
+        let agent = case.start();
+        case.wait_for_lines(200);
+        while_frozen(&agent, || disks.push(remount("while-running", 300)));
+        case.finish(agent, 300);
     });
 }
 
@@ -224,6 +271,25 @@ fn k16_state_has_one_owner_and_each_source_its_own_part() {
         case.once();
         assert_eq!(tally(&case.published("out"), 20), Tally { repeated: 20, ..Tally::default() });
     });
+}
+
+#[test]
+fn k16_a_source_with_the_name_of_another_or_with_none_is_refused_and_touches_no_position() {
+    let case = Case::new(WAYS[0], "paths = ['logs/app.log']");
+    case.log(LOG, 0..10);
+    case.once();
+    let sound = case.read("agent.toml");
+    for (heading, message) in [
+        ("a1.sources.r1", "only once"),
+        ("a1.sources", "give each source a name"),
+        ("a1.sources.''", "\"\" cannot be the name of this source"),
+    ] {
+        case.append("agent.toml", format!("[{heading}]\ntype = 'tail'\npaths = ['other.log']\nchannels = ['c1']\n"));
+        case.run(&AGENT).expect_code(2).expect_log(message);
+        case.write("agent.toml", &sound);
+    }
+    case.log(LOG, 10..20);
+    case.expect_after_once(20);
 }
 
 #[test]

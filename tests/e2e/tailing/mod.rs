@@ -7,6 +7,7 @@ mod discovery;
 mod endings;
 mod identity;
 mod logrotate;
+mod memory;
 mod options;
 mod rotation;
 mod spooldir;

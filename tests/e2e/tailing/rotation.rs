@@ -24,6 +24,23 @@ fn k01_a_backlog_outlives_the_rename_of_its_file_and_every_timer() {
 }
 
 #[test]
+fn k01_a_backlog_that_is_renamed_out_of_the_pattern_and_kept_outlives_every_timer() {
+    each_way(|case| {
+        case.log(LOG, 0..BACKLOG);
+        let agent = case.start_blocked();
+        for (kept, round) in [("logs/saved-by-hand", 0), ("elsewhere/unrelated", 1)] {
+            case.wait_for_files(round as usize + 1);
+            case.rename(LOG, kept);
+            case.log(LOG, BACKLOG + round * 10..BACKLOG + round * 10 + 10);
+        }
+        // The incident is the passing of time: longer than a rotated file is followed.
+        std::thread::sleep(Duration::from_secs(6));
+        case.unblock();
+        case.finish(agent, BACKLOG + 20);
+    });
+}
+
+#[test]
 fn k02_a_late_writer_is_followed_in_the_renamed_file() {
     each_way(|case| {
         case.log(LOG, 0..10);
@@ -69,6 +86,22 @@ fn k03_every_generation_is_queued_while_the_sink_is_blocked() {
             case.remove(LOG);
             case.log(LOG, BACKLOG + round * 100..BACKLOG + round * 100 + 100);
         }
+        case.unblock();
+        case.finish(agent, BACKLOG + 300);
+    });
+}
+
+#[test]
+fn k03_three_renames_while_the_sink_is_blocked_are_read_oldest_first() {
+    each_way(|case| {
+        case.log(LOG, 0..BACKLOG);
+        let agent = case.start_blocked();
+        for round in 0..3 {
+            case.wait_for_files(round as usize + 1);
+            case.rotate();
+            case.log(LOG, BACKLOG + round * 100..BACKLOG + round * 100 + 100);
+        }
+        case.wait_for_files(4);
         case.unblock();
         case.finish(agent, BACKLOG + 300);
     });
@@ -276,6 +309,30 @@ fn k07_truncation_without_a_copy_reports_exactly_what_is_lost() {
 }
 
 #[test]
+fn k07_bytes_written_between_the_copy_and_the_truncation_are_reported_lost() {
+    let (copied, between) = (numbered(0..BACKLOG), b"between\n".repeat(2 << 20));
+    each_way(|case| {
+        case.write(LOG, &copied);
+        let agent = case.start_blocked();
+        case.wait_for_files(1);
+        while_frozen(&agent, || {
+            case.write("logs/app.log.1", &copied);
+            case.append(LOG, &between);
+        });
+        // They are more than the copy holds, so this shows that they have been seen.
+        case.wait_for_status("r1", |source| source["backlog_bytes"].as_u64() > Some(between.len() as u64));
+        while_frozen(&agent, || case.write(LOG, numbered(BACKLOG..BACKLOG + 10)));
+        let loss = format!("lost bytes {} to {}", copied.len(), copied.len() + between.len());
+        agent.wait_for_log(&loss);
+        case.unblock();
+        case.wait_for_lines(BACKLOG + 10);
+        agent.stop().expect_code(1);
+        case.expect_after_once(BACKLOG + 10);
+        case.ask(&["audit"]).expect_code(1).expect_output(&loss);
+    });
+}
+
+#[test]
 fn k08_a_rewrite_is_seen_whatever_its_size() {
     let text = |letter: &str, lines: usize| format!("{}\n", letter.repeat(49)).repeat(lines).into_bytes();
     each_way(|case| {
@@ -294,6 +351,22 @@ fn k08_a_rewrite_is_seen_whatever_its_size() {
             case.once();
         }
         assert_same(&case.published("out"), &written);
+    });
+}
+
+#[test]
+fn k08_a_rewrite_that_differs_only_just_before_the_offset_is_a_new_generation() {
+    let text = |last: &str| [&numbered(0..1000), last.as_bytes()].concat();
+    each_way(|case| {
+        case.write(LOG, text("one\n"));
+        let agent = case.start();
+        case.wait_for_text(&text("one\n"));
+        while_frozen(&agent, || case.write(LOG, text("two\n")));
+        case.finish_with_text(agent, &["one\n", "two\n"].map(text).concat()).expect_log("was truncated");
+        case.write(LOG, text("six\n"));
+        case.once().expect_log("was truncated");
+        case.once();
+        assert_same(&case.published("out"), &["one\n", "two\n", "six\n"].map(text).concat());
     });
 }
 
