@@ -101,10 +101,7 @@ impl Tailer {
         self.survey(&chain, sighting, &opened)?;
         let landmarks = match &sighting.survey {
             Some(survey) => survey.landmarks.clone(),
-            None => {
-                let length = opened.status.stamp.length;
-                opened.content.landmarks(&Landmarks::default(), length, if is_young { 0 } else { length })?
-            }
+            None => opened.first_landmarks(if is_young { 0 } else { opened.status.stamp.length })?,
         };
         let verdict = self.judge(&chain, sightings, index, &landmarks, is_young)?;
         let sighting = &sightings[index];

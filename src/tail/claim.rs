@@ -145,7 +145,7 @@ impl Tailer {
         }
         let landmarks = match survey {
             Some(survey) => survey.landmarks.clone(),
-            None => opened.content.landmarks(&Landmarks::default(), length, length)?,
+            None => opened.first_landmarks(length)?,
         };
         let generation = &self.table[key];
         let extent = generation.record.extent();

@@ -56,6 +56,17 @@ impl Sighting {
 }
 
 impl Opened {
+    /// The landmarks of a plain file, in which zeros count up to `trusted`. Fails with `NotFound` if
+    /// it has been truncated since it was opened: its length and landmarks would then fit no copy.
+    pub fn first_landmarks(&self, trusted: u64) -> io::Result<Landmarks> {
+        let take = || self.content.landmarks(&Landmarks::default(), self.status.stamp.length, trusted);
+        let (landmarks, now) = (take()?, self.content.status()?.stamp);
+        if now != self.status.stamp && (now.length < self.status.stamp.length || take()? != landmarks) {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(landmarks)
+    }
+
     /// A quick test that spares most archives a full reading.
     pub fn may_begin_with(&self, landmarks: &Landmarks) -> io::Result<bool> {
         let Some(first) = landmarks.samples().next().filter(|first| first.offset <= 32) else { return Ok(true) };
@@ -143,4 +154,22 @@ impl Tailer {
 /// The file that `path` leads to, if `path` is a symbolic link.
 pub fn link_target(path: &Path) -> Option<Name> {
     path.is_symlink().then(|| path.canonicalize().ok()).flatten().map(|target| Name::from(&target))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_truncated_as_it_is_opened_is_looked_at_again() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "a line\n".repeat(500)).unwrap();
+        let (content, status) = Content::open(file.path()).unwrap();
+        let opened = Opened { content, status, is_archive: false };
+
+        std::fs::write(&file, "a line\n".repeat(600)).unwrap();
+        assert_eq!(opened.first_landmarks(0).unwrap().tip.offset, 3500);
+        std::fs::write(&file, "").unwrap();
+        assert_eq!(opened.first_landmarks(0).unwrap_err().kind(), ErrorKind::NotFound);
+    }
 }
