@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Headers, Mark, Marks};
+use super::{BufferPool, Headers, Mark, Marks};
 
 /// The unit of all work: many events in one shared buffer. Cloning copies no event.
 ///
@@ -16,7 +16,7 @@ pub struct Batch {
     headers: Headers,
     time_ms: i64,
     read_at: Instant,
-    marks: Marks,
+    marks: Arc<Marks>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,16 +83,16 @@ impl Batch {
     }
 
     fn new(data: Bytes, layout: Layout, headers: Headers, time_ms: i64) -> Self {
-        Self { data, layout, headers, time_ms, read_at: Instant::now(), marks: Marks::default() }
+        Self { data, layout, headers, time_ms, read_at: Instant::now(), marks: Arc::default() }
     }
 
     pub fn with_mark(mut self, mark: Mark) -> Self {
-        self.marks.advance(mark);
+        Arc::make_mut(&mut self.marks).advance(mark);
         self
     }
 
     pub fn without_marks(self) -> Self {
-        Self { marks: Marks::default(), ..self }
+        Self { marks: Arc::default(), ..self }
     }
 
     pub fn marks(&self) -> &Marks {
@@ -101,7 +101,7 @@ impl Batch {
 
     /// Takes over the marks of a later batch that has no events.
     pub fn absorb_marks(&mut self, marks: &Marks) {
-        self.marks.merge(marks);
+        Arc::make_mut(&mut self.marks).merge(marks);
     }
 
     /// Whether its source can produce these events again after a crash.
@@ -137,9 +137,13 @@ impl Batch {
                     + records.header_bytes
             }
         };
-        // The marks of a batch take one B-tree node.
-        const OVERHEAD: usize = size_of::<Batch>() + 512;
-        OVERHEAD + self.data.len() + columns
+        // Its marks, and its places in the lists of a channel and a sink.
+        const OVERHEAD: usize = 2048;
+        let text = match self.data.len() {
+            BufferPool::MIN_SHARED_BYTES..BufferPool::BUFFER_BYTES => BufferPool::BUFFER_BYTES,
+            length => length,
+        };
+        OVERHEAD + text + columns
     }
 
     /// The headers that all events share.

@@ -24,6 +24,8 @@ pub struct Buffer {
 
 impl BufferPool {
     pub const BUFFER_BYTES: usize = 1 << 20;
+    /// From this length on, a batch keeps the whole buffer.
+    pub const MIN_SHARED_BYTES: usize = Self::BUFFER_BYTES / 2;
 
     pub fn take(&self) -> Buffer {
         let mut spare = self.0.lock();
@@ -45,7 +47,7 @@ impl BufferPool {
 impl Buffer {
     /// Shares the first `len` bytes. A small part is copied, so that it does not pin the whole buffer.
     pub fn freeze(self, len: usize) -> Bytes {
-        if len < BufferPool::BUFFER_BYTES / 8 * 7 {
+        if len < BufferPool::MIN_SHARED_BYTES {
             Bytes::copy_from_slice(&self[..len])
         } else {
             Bytes::from_owner(self).slice(..len)

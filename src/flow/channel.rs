@@ -77,7 +77,7 @@ pub struct Outstanding {
 impl Outstanding {
     pub fn issue(&mut self, batch: Batch) -> Take {
         self.issued += 1;
-        self.taken.insert(Ticket(self.issued), (batch.clone(), batch.marks().clone()));
+        self.taken.insert(Ticket(self.issued), (batch.clone(), Marks::default()));
         Take::Batch(batch, Ticket(self.issued))
     }
 
@@ -95,7 +95,8 @@ impl Outstanding {
     pub fn commit(&mut self, tickets: &[Ticket]) -> Marks {
         let mut released = Marks::default();
         for ticket in tickets {
-            let Some((_, marks)) = self.taken.remove(ticket) else { continue };
+            let Some((batch, mut marks)) = self.taken.remove(ticket) else { continue };
+            marks.merge(batch.marks());
             match self.taken.range_mut(..ticket).next_back() {
                 Some((_, (_, waiting))) => waiting.merge(&marks),
                 None => released.merge(&marks),

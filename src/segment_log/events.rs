@@ -12,7 +12,7 @@ use super::reader::Reader;
 use crate::event::{Batch, Buffer, BufferPool, Headers, now_ms};
 
 /// A batch of this size is worth ending early, so that all its events share one time.
-const LARGE_BYTES: usize = BufferPool::BUFFER_BYTES / 2;
+const LARGE_BYTES: usize = BufferPool::MIN_SHARED_BYTES;
 /// Bounds the columns of a batch of very short events.
 const MAX_EVENTS: usize = 32 << 10;
 
@@ -189,7 +189,6 @@ impl Events {
     fn finish(self) -> Batch {
         let (count, length) = (self.bodies.len(), self.text_bytes);
         let text = match self.text {
-            Some(Text::Pooled(buffer)) if length >= LARGE_BYTES => Bytes::from_owner(buffer).slice(..length),
             Some(Text::Pooled(buffer)) => buffer.freeze(length),
             Some(Text::Large(bytes)) => Bytes::from(bytes).slice(..length),
             None => Bytes::new(),
