@@ -116,8 +116,9 @@ impl<S: State> Journal<S> {
         }
         let state = replay(&bytes, path)?;
         let end = bytes.len();
-        let capacity = MIN_CAPACITY.max(end * 2);
         bytes.extend(END_MARKER);
+        // Only a rewrite adds room. Were each start to, an agent that restarts often would never come to one.
+        let capacity = MIN_CAPACITY.max(bytes.len());
 
         // What was just read may have lived only in the page cache, so it is written again before
         // anything rests on it. The best copy goes first; rewriting its own bytes cannot harm it.

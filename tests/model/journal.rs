@@ -73,3 +73,12 @@ fn a_commit_needs_no_free_space() {
     }
     assert_eq!(open(&disk).unwrap().0.state().0.len(), 200);
 }
+
+#[test]
+fn a_journal_that_is_often_reopened_does_not_grow() {
+    let disk = FakeDisk::new(1);
+    for number in 0..100 {
+        open(&disk).unwrap().0.commit((number, "x".repeat(10_000))).unwrap();
+    }
+    assert_eq!(disk.length(Path::new("/journal.0")).unwrap(), Some(64 << 10));
+}
