@@ -137,8 +137,8 @@ impl Batch {
                     + records.header_bytes
             }
         };
-        // Its marks, and its places in the lists of a channel and a sink.
-        const OVERHEAD: usize = 2048;
+        // The marks of a batch take one B-tree node.
+        const OVERHEAD: usize = size_of::<Batch>() + 512;
         let text = match self.data.len() {
             BufferPool::MIN_SHARED_BYTES..BufferPool::BUFFER_BYTES => BufferPool::BUFFER_BYTES,
             length => length,

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 
 use crate::support::agent::{CHANNELS, Scratch, pipeline};
+use crate::support::tailing::assert_same;
 use crate::support::wait_until;
 
 const HOURLY: &str = "type = 'file'\npath = 'out/%Y-%m-%dT%H'\ntime_zone = 'UTC'";
@@ -128,7 +129,11 @@ fn crash_and_replay_put_each_line_in_the_same_bucket() {
             agent.kill();
         }
         scratch.once();
-        assert!(hours(&scratch) == by_hour(lines.iter().map(|(hour, text)| (&**hour, &**text))), "{channel}, {keys}");
+        let (found, expected) = (hours(&scratch), by_hour(lines.iter().map(|(hour, text)| (&**hour, &**text))));
+        assert_eq!(Vec::from_iter(found.keys()), Vec::from_iter(expected.keys()), "{channel}, {keys}");
+        for (found, expected) in found.values().zip(expected.values()) {
+            assert_same(found.as_bytes(), expected.as_bytes());
+        }
     }
 }
 
