@@ -193,3 +193,10 @@ impl Landmarks {
         self.head().is_none()
     }
 }
+
+/// The clock that stamps files. It lags the exact one by up to a tick, so only by this one is a file
+/// that is written from now on sure not to look older.
+pub fn file_clock_ns() -> i64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    now.tv_sec * 1_000_000_000 + now.tv_nsec
+}

@@ -7,7 +7,7 @@ use super::agenda::{Agenda, Suspicion};
 use super::events::{Inbox, Watcher};
 use super::folders::Folders;
 use super::generation::Key;
-use super::identity::now_ns;
+use super::identity::file_clock_ns;
 use super::read_up_to::Round;
 use super::record::{Name, Presence, Role};
 use super::surveyor::Surveyor;
@@ -73,7 +73,7 @@ impl Tailer {
         let mut table = Table::load(streams)?;
         let is_first_start = table.note.patterns.is_empty() && !were_lost;
         // With the positions lost, any rotated file may hold lines that were never shipped.
-        let now = if were_lost { 0 } else { now_ns() };
+        let now = if were_lost { 0 } else { file_clock_ns() };
         let known = std::mem::take(&mut table.note.patterns);
         let texts = settings.paths.iter().map(|pattern| pattern.text());
         table.note.patterns = texts.map(|text| (text.clone(), known.get(&text).copied().unwrap_or(now))).collect();
