@@ -2,6 +2,7 @@
 //! it; the command line and the agent file are the only stable interfaces.
 
 pub mod agent;
+pub mod avro;
 pub mod channel;
 pub mod cli;
 pub mod config;

@@ -1,0 +1,4 @@
+//! Apache Avro, as far as files, Kafka records and RPC need it.
+
+pub mod binary;
+pub mod flume_event;
