@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::input::{Digest, Input, bytes_below};
 use crate::process::{Measured, Usage};
 use crate::support::agent::{AGENT, pipeline};
-use crate::support::java::Jars;
+use crate::support::flume;
 
 /// A contender that writes nothing for this long is taken to have written all that it will.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -120,13 +120,7 @@ fn with_config(mut command: Command, option: &str, path: PathBuf, config: String
 }
 
 fn flume(input: &Input, dir: &Path, is_durable: bool) -> Command {
-    let artifacts = [
-        "org.apache.flume:flume-ng-node:1.11.0",
-        "org.apache.flume.flume-ng-sources:flume-taildir-source:1.11.0",
-        "org.slf4j:slf4j-simple:1.7.36",
-    ];
-    let mut command =
-        Jars::fetch("flume-1.11.0", &artifacts).java(&["-Xmx1g"], None, "org.apache.flume.node.Application");
+    let mut command = flume::command(&["-Xmx1g"], dir);
     command.args(["--name", "a1"]);
     let (pattern, here) = (input.glob().replace("*.log", ".*[.]log"), dir.display());
     let channel = match is_durable {

@@ -106,7 +106,12 @@ impl Scratch {
 
     /// Starts the agent of `agent.toml`, with its state in `state`, and waits until it runs.
     pub fn start(&self) -> Process {
-        let mut agent = self.spawn(&mut self.command(&AGENT));
+        self.start_with(&AGENT)
+    }
+
+    /// Starts an agent with these arguments, and waits until it runs.
+    pub fn start_with(&self, args: &[&str]) -> Process {
+        let mut agent = self.spawn(&mut self.command(args));
         wait_until("the agent runs", || agent.has_ended() || agent.log().contains("is running"));
         assert!(agent.log().contains("is running"), "the agent did not start");
         agent
