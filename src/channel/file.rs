@@ -131,6 +131,10 @@ impl Channel for FileChannel {
         self.front.put_last(batch);
     }
 
+    fn has_stored(&self, fence: &mut Fence, wait: Duration) -> bool {
+        self.front.wait_until_passed(fence, wait)
+    }
+
     fn take(&self, wait: Duration) -> Take {
         let mut back = self.back.lock();
         if let Some(again) = back.outstanding.issue_again() {
@@ -259,7 +263,9 @@ impl Sink for Intake {
     }
 
     fn maintain(&mut self) -> anyhow::Result<Pace> {
-        let commit_within = if self.uncommitted_bytes < COMMIT_BYTES { COMMIT_WITHIN } else { Duration::ZERO };
+        let is_awaited = !self.uncommitted.is_empty() && self.channel.front.awaits_commit();
+        let is_due = is_awaited || self.uncommitted_bytes >= COMMIT_BYTES;
+        let commit_within = if is_due { Duration::ZERO } else { COMMIT_WITHIN };
         Ok(Pace { commit_within, wake_after: QUIET, paused: self.make_room()? })
     }
 

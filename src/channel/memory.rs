@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -59,6 +60,9 @@ pub struct MemoryChannel {
     queue: Mutex<Queue>,
     has_batch: Condvar,
     has_room: Condvar,
+    has_committed: Condvar,
+    /// How many sources wait for a commit.
+    awaiting: AtomicUsize,
 }
 
 struct Queue {
@@ -73,6 +77,12 @@ struct Queue {
 }
 
 impl Queue {
+    fn has_passed(&self, fence: &mut Fence) -> bool {
+        // How many batches a spill makes is not known beforehand, so the fence is set once it is delivered.
+        self.spill.as_ref().is_none_or(|(stored, _)| stored.floor() >= stored.queue.end_offset())
+            && self.outstanding.has_passed(fence, self.batches.len())
+    }
+
     fn admits(&self, batch: &Batch) -> bool {
         batch.is_empty()
             || self.events == 0
@@ -92,6 +102,8 @@ impl MemoryChannel {
             queue: Mutex::new(Queue { capacity, batches, events, bytes, outstanding, input_ended, spill }),
             has_batch: Condvar::new(),
             has_room: Condvar::new(),
+            has_committed: Condvar::new(),
+            awaiting: AtomicUsize::new(0),
         };
         if Stored::exists(&*context.disk, &context.state_dir)? {
             channel.queue.lock().spill = Some(channel.open_spill()?);
@@ -103,6 +115,23 @@ impl MemoryChannel {
         let channel = Self { meter: Some(self.context.meter.clone()), ..self };
         channel.update_gauges(&channel.queue.lock(), false);
         channel
+    }
+
+    /// [`Channel::has_passed`], waiting up to `wait` for it. For the front of a channel that stores what is put.
+    pub fn wait_until_passed(&self, fence: &mut Fence, wait: Duration) -> bool {
+        let mut queue = self.queue.lock();
+        if !wait.is_zero() {
+            self.awaiting.fetch_add(1, Relaxed);
+            self.has_batch.notify_all();
+            self.has_committed.wait_while_for(&mut queue, |queue| !queue.has_passed(fence), wait);
+            self.awaiting.fetch_sub(1, Relaxed);
+        }
+        queue.has_passed(fence)
+    }
+
+    /// Whether a source waits for a commit, and no further batch is there to share it.
+    pub fn awaits_commit(&self) -> bool {
+        self.awaiting.load(Relaxed) > 0 && self.queue.lock().batches.is_empty()
     }
 
     /// A queue that has refused a batch is full, although batches seldom add up to just its capacity.
@@ -167,6 +196,10 @@ impl Channel for MemoryChannel {
         self.push(&mut self.queue.lock(), batch);
     }
 
+    fn has_stored(&self, _fence: &mut Fence, _wait: Duration) -> bool {
+        true
+    }
+
     fn take(&self, wait: Duration) -> Take {
         let mut queue = self.queue.lock();
         if let Some(again) = queue.outstanding.issue_again() {
@@ -205,6 +238,7 @@ impl Channel for MemoryChannel {
         if let Some((mut stored, _)) = queue.spill.take_if(|(stored, _)| stored.floor() >= stored.queue.end_offset()) {
             stored.tidy();
         }
+        self.has_committed.notify_all();
     }
 
     fn give_back(&self, tickets: &[Ticket]) {
@@ -213,10 +247,7 @@ impl Channel for MemoryChannel {
     }
 
     fn has_passed(&self, fence: &mut Fence) -> bool {
-        let queue = self.queue.lock();
-        // How many batches a spill makes is not known beforehand, so the fence is set once it is delivered.
-        queue.spill.as_ref().is_none_or(|(stored, _)| stored.floor() >= stored.queue.end_offset())
-            && queue.outstanding.has_passed(fence, queue.batches.len())
+        self.queue.lock().has_passed(fence)
     }
 
     fn wake(&self) {

@@ -12,6 +12,10 @@ pub trait Channel: Send + Sync {
     /// Queues, past the bounds if need be, the last batch of a source that is stopping.
     fn put_last(&self, batch: &Batch);
 
+    /// Waits up to `wait` until all that had been put by the first call with this fence is as safe as this kind of
+    /// channel keeps it, and says whether it is. Only then may a source acknowledge it.
+    fn has_stored(&self, fence: &mut Fence, wait: Duration) -> bool;
+
     /// Hands the oldest batch to a sink, waiting up to `wait`, or until woken, for one.
     fn take(&self, wait: Duration) -> Take;
 

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Channel, Horizon, Question};
+use super::{Channel, Fence, Horizon, Question};
 use crate::event::Batch;
 use crate::telemetry::Meter;
 
@@ -23,11 +23,16 @@ pub struct Outlet {
 struct Lane {
     channel: Arc<dyn Channel>,
     waiting: VecDeque<Batch>,
+    /// Behind the last batch that was sent.
+    fence: Fence,
 }
 
 impl Outlet {
     pub fn new(channels: Vec<Arc<dyn Channel>>, meter: Meter) -> Self {
-        let lanes = channels.into_iter().map(|channel| Lane { channel, waiting: VecDeque::new() }).collect();
+        let lanes = channels
+            .into_iter()
+            .map(|channel| Lane { channel, waiting: VecDeque::new(), fence: Fence::default() })
+            .collect();
         Self { lanes, meter, name: String::new(), horizons: Vec::new(), read_ms: None }
     }
 
@@ -66,6 +71,7 @@ impl Outlet {
         self.meter.tap().offer(&batch);
         for lane in &mut self.lanes {
             lane.waiting.push_back(batch.clone());
+            lane.fence = Fence::default();
             lane.drain(Instant::now());
         }
     }
@@ -79,6 +85,11 @@ impl Outlet {
             self.pass_answer_on();
         }
         is_ready
+    }
+
+    /// Waits about `wait` for the channels to have stored all that was sent, and says whether it may be acknowledged.
+    pub fn stored(&mut self, wait: Duration) -> bool {
+        self.ready(wait) && self.lanes.iter_mut().all(|lane| lane.channel.has_stored(&mut lane.fence, wait))
     }
 }
 
