@@ -11,6 +11,7 @@ pub mod disk;
 pub mod event;
 pub mod flow;
 pub mod hdfs;
+pub mod java;
 pub mod records;
 pub mod rolling;
 pub mod segment_log;

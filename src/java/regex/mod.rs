@@ -1,0 +1,190 @@
+//! Regular expressions with Java's syntax and meaning.
+//!
+//! A pattern runs on the linear engine of the `regex` crate. One that needs backtracking (look-around,
+//! back-references, atomic groups) is first tried there without those parts, and then within a bound.
+
+mod cursor;
+mod matcher;
+mod parser;
+mod replacement;
+mod sets;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod walk;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use regex_automata::meta;
+use regex_automata::nfa::thompson::WhichCaptures;
+use serde::{Deserialize, Deserializer, de};
+
+pub use self::matcher::{Groups, Matcher};
+pub use self::replacement::Replacement;
+use self::tree::{Anchor, Dialect, Node};
+use self::walk::Walk;
+use crate::units::written_as;
+
+const MAX_PATTERN_BYTES: usize = 64 << 10;
+/// Texts up to each length, with the steps back that a search in them may take. A step can read the whole
+/// text, so a longer one gets fewer. The bound is not a time, so that a replayed line fares the same.
+const BOUNDS: [(usize, usize); 3] = [(16 << 10, 1_000_000), (128 << 10, 250_000), (usize::MAX, 25_000)];
+
+/// A compiled pattern. Clones share it. It displays as it was written.
+#[derive(Clone)]
+pub struct Regex(Arc<Compiled>);
+
+struct Compiled {
+    pattern: String,
+    tree: Node,
+    names: Vec<Option<String>>,
+    linear: meta::Regex,
+    walk: Option<Walk>,
+    needs_backtracking: bool,
+    /// For each bound, in the dialects `Backtracking` and `Exact`. Each is built when it is first needed.
+    backtracking: [[OnceLock<Result<fancy_regex::Regex, String>>; 2]; BOUNDS.len()],
+    has_last_line_end: bool,
+    has_line_anchors: bool,
+    /// It has no anchor but `\b`, and cannot match a line feed. So it may search many lines at once.
+    stays_within_lines: bool,
+}
+
+/// The search was given up, since the pattern needs too much backtracking for this text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the regex needs more backtracking than is allowed for one line")]
+pub struct TooHard;
+
+impl Regex {
+    /// A pattern that may match anywhere in a text, as with `Matcher.find`.
+    pub fn new(pattern: &str) -> Result<Self, String> {
+        Self::compile(pattern, |tree| tree)
+    }
+
+    /// A pattern that has to match all of a text, as with `Matcher.matches`.
+    pub fn whole(pattern: &str) -> Result<Self, String> {
+        Self::compile(pattern, |tree| {
+            Node::Sequence(vec![Node::Anchor(Anchor::Start), tree, Node::Anchor(Anchor::End)])
+        })
+    }
+
+    fn compile(pattern: &str, frame: impl FnOnce(Node) -> Node) -> Result<Self, String> {
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(format!("a regex may have at most {MAX_PATTERN_BYTES} bytes"));
+        }
+        let invalid = |why: String| format!("not a usable Java regex: {why}");
+        let (tree, names) = parser::parse(pattern).map_err(invalid)?;
+        let tree = frame(tree);
+        let needs_backtracking = tree.needs_backtracking();
+        let captures = if needs_backtracking { WhichCaptures::Implicit } else { WhichCaptures::All };
+        let linear = meta::Regex::builder()
+            .configure(meta::Config::new().which_captures(captures))
+            .build(&tree.text(Dialect::Linear))
+            .map_err(|_| invalid("it is too large once its counts are written out".into()))?;
+        let compiled = Compiled {
+            pattern: pattern.to_owned(),
+            walk: Walk::new(&tree),
+            has_last_line_end: tree.any(&|node| matches!(node, Node::Anchor(Anchor::LastLineEnd { .. }))),
+            has_line_anchors: tree
+                .any(&|node| matches!(node, Node::Anchor(Anchor::LineStart { .. } | Anchor::LineEnd { .. }))),
+            stays_within_lines: !tree.any(&|node| match node {
+                Node::Set(set) => sets::contains(set, '\n'),
+                Node::Anchor(anchor) => !matches!(anchor, Anchor::WordEdge | Anchor::NoWordEdge),
+                node => matches!(node, Node::BackReference { .. }),
+            }),
+            backtracking: Default::default(),
+            tree,
+            names,
+            linear,
+            needs_backtracking,
+        };
+        if needs_backtracking {
+            compiled.backtracker(0, false).as_ref().map_err(|why| invalid(why.clone()))?;
+        }
+        Ok(Self(Arc::new(compiled)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0.pattern
+    }
+
+    /// The name of each group, if it has one, from group 1 on.
+    pub fn group_names(&self) -> &[Option<String>] {
+        &self.0.names
+    }
+
+    /// For a few short texts, such as names. For lines, keep a [`Matcher`].
+    pub fn is_match(&self, text: &[u8]) -> Result<bool, TooHard> {
+        self.0.is_match(&String::from_utf8_lossy(text))
+    }
+
+    pub fn matcher(&self) -> Matcher {
+        Matcher::new(self.0.clone())
+    }
+}
+
+impl Compiled {
+    fn backtracker(&self, text_bytes: usize, is_exact: bool) -> &Result<fancy_regex::Regex, String> {
+        let bound = BOUNDS.partition_point(|&(longest, _)| longest < text_bytes);
+        self.backtracking[bound][usize::from(is_exact)].get_or_init(|| {
+            let text = self.tree.text(if is_exact { Dialect::Exact } else { Dialect::Backtracking });
+            let built = fancy_regex::RegexBuilder::new(&text).backtrack_limit(BOUNDS[bound].1).build();
+            built.map_err(|error| error.to_string())
+        })
+    }
+
+    /// Whether `text` has line terminators that the linear engine's anchors would treat otherwise than Java's.
+    #[inline]
+    fn needs_exact_anchors(&self, text: &str) -> bool {
+        let [_, rare @ ..] = sets::LINE_TERMINATORS;
+        (self.has_last_line_end && text.ends_with(sets::LINE_TERMINATORS))
+            || (self.has_line_anchors && (text.is_empty() || text.ends_with('\n') || text.contains(rare)))
+    }
+
+    fn is_match(&self, text: &str) -> Result<bool, TooHard> {
+        let is_exact = self.needs_exact_anchors(text);
+        if !is_exact && !self.needs_backtracking {
+            return Ok(self.linear.is_match(text));
+        }
+        Ok(self.backtrack(text, 0, is_exact)?.is_some())
+    }
+
+    fn backtrack<'t>(
+        &self,
+        text: &'t str,
+        mut from: usize,
+        is_exact: bool,
+    ) -> Result<Option<fancy_regex::Captures<'t, str>>, TooHard> {
+        if !is_exact {
+            let Some(candidate) = self.linear.search(&regex_automata::Input::new(text).range(from..)) else {
+                return Ok(None);
+            };
+            // `\G` is where the search begins.
+            if !self.pattern.contains(r"\G") {
+                from = candidate.start();
+            }
+        }
+        let engine = self.backtracker(text.len(), is_exact).as_ref().map_err(|_| TooHard)?;
+        engine.captures_from_pos(text, from).map_err(|_| TooHard)
+    }
+}
+
+impl fmt::Display for Regex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Regex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+written_as!(Regex, { "title": "Java regex", "type": "string" });
+
+impl<'de> Deserialize<'de> for Regex {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::new(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,98 @@
+//! What real Java makes of patterns is tested through Flume, in tests/e2e/interceptors.
+
+use super::*;
+
+fn replaced(pattern: &str, replacement: &str, text: &[u8]) -> Vec<u8> {
+    let (regex, mut out) = (Regex::new(pattern).unwrap(), Vec::new());
+    let replacement = Replacement::new(replacement, &regex).unwrap();
+    if replacement.apply(&mut regex.matcher(), text, &mut out, usize::MAX).unwrap() { out } else { text.into() }
+}
+
+#[test]
+fn bytes_that_are_not_utf8_match_as_one_character_and_stay() {
+    assert_eq!(replaced("a(.)(.)b", "$2$1", b"\xff a\xfe\xe4\xb8b \xc3"), b"\xff \xe4\xb8\xfe \xc3");
+    assert_eq!(replaced(r"(?<=\uFFFD)x", "y", b"x\xffx"), b"x\xffy");
+}
+
+#[test]
+fn anchors_know_all_line_terminators() {
+    for (pattern, text, expected) in [
+        ("$", "a\r\n", "a|\r\n|"),
+        ("$", "a\nb", "a\nb|"),
+        ("(?d)$", "a\r", "a\r|"),
+        ("(?m)^", "a\r\nb\rc\n", "|a\r\n|b\r|c\n"),
+        ("(?m)^", "", ""),
+        ("(?m)$", "a\r\nb\u{85}c\nd", "a|\r\nb|\u{85}c|\nd|"),
+        ("(?m)^.", "a\nb", "|\n|"),
+    ] {
+        assert_eq!(replaced(pattern, "|", text.as_bytes()), expected.as_bytes(), "{pattern} in {text:?}");
+    }
+}
+
+#[test]
+fn a_whole_pattern_matches_nothing_less() {
+    let regex = Regex::whole(r"a|.*\.log").unwrap();
+    let found = ["a", "ab", "x.log", "x.log.1", "x.log\n"].map(|name| regex.is_match(name.as_bytes()));
+    assert_eq!(found, [true, false, true, false, false].map(Ok));
+}
+
+#[test]
+fn backtracking_is_bounded() {
+    let regex = Regex::new(r"^(a+)+\1(?<!a)$").unwrap();
+    assert_eq!(regex.is_match(&[b'a'; 60]), Err(TooHard));
+    assert_eq!(Regex::new("^(a+)+b").unwrap().is_match(&[b'a'; 60]), Ok(false));
+}
+
+#[test]
+fn mistakes_are_named() {
+    let deep = "(".repeat(1000);
+    for (pattern, message) in [
+        ("*.log", "write .* for any text"),
+        ("{\"a\":", "does not begin a count"),
+        ("a{3,2}", "does not begin a count"),
+        ("(a", "not closed"),
+        ("[a", "not closed"),
+        ("a)", "has no ("),
+        ("[z-a]", "range"),
+        (r"\y", "no meaning"),
+        (r"\p{Nothing}", "not known"),
+        (r"(a)\2", "group that is not there"),
+        ("(?P<a>.)", "with no P"),
+        ("((a{1000}){1000}){1000}", "too large"),
+        (&deep, "nested"),
+    ] {
+        let error = Regex::new(pattern).unwrap_err();
+        assert!(error.contains(message), "{pattern}: {error}");
+    }
+}
+
+/// The walk, the linear engine and the search through many lines are shortcuts for one meaning.
+#[test]
+fn every_shortcut_agrees_with_the_backtracking_engine() {
+    const ATOMS: &[&str] = &["a", "b", " ", "é", ".", r"\S", r"\w", "[^a]", "[aé]", "[^é]", "(?:ab|a|b)", "ab"];
+    const COUNTS: &[&str] = &["", "", "", "*", "+", "?", "*?", "+?", "{2}", "{1,2}", "{0,2}?"];
+    let mut rng = fastrand::Rng::with_seed(7);
+    for _ in 0..600 {
+        let mut pattern = String::from(rng.choice(["", "", "^", r"\b"]).unwrap());
+        for _ in 0..rng.usize(1..5) {
+            let part = [*rng.choice(ATOMS).unwrap(), *rng.choice(COUNTS).unwrap()].concat();
+            pattern += &if rng.bool() { format!("({part})") } else { part };
+        }
+        pattern += rng.choice(["", "", "$"]).unwrap();
+        let regex = Regex::new(&pattern).unwrap();
+        let mut matcher = regex.matcher();
+        for _ in 0..30 {
+            let text: String =
+                (0..rng.usize(..8)).map(|_| rng.choice(['a', 'a', 'b', ' ', 'é', '中', '\r']).unwrap()).collect();
+            let groups = 0..=regex.group_names().len();
+            let expected: Option<Vec<_>> = (regex.0.backtrack(&text, 0, true).unwrap())
+                .map(|found| groups.clone().map(|group| found.get(group).map(|group| group.range())).collect());
+            let found =
+                matcher.find(text.as_bytes()).unwrap().map(|found| groups.map(|group| found.get(group)).collect());
+            assert_eq!(found, expected, "{pattern} in {text:?}");
+            assert_eq!(matcher.is_match(text.as_bytes()), Ok(expected.is_some()), "{pattern} in {text:?}");
+            let is_skipped = matcher.skip_lines(&format!("{text}\nab\n"), 0) > text.len();
+            assert!(!is_skipped || expected.is_none(), "{pattern} in {text:?}");
+        }
+    }
+}
