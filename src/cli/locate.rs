@@ -84,14 +84,25 @@ pub(super) fn load(
     choice: Choice,
 ) -> Result<(Settings, Vec<AgentConfig>)> {
     let (settings, agents, findings) = read(conf, conf_file, choice);
+    judge(&findings)?;
+    log::configure(&settings);
+    Ok((settings, agents))
+}
+
+/// Shows the findings, and fails if one is an error.
+pub(super) fn judge(findings: &[Findings]) -> Result<()> {
     findings.iter().for_each(output::show_findings);
     match findings.iter().map(Findings::errors).sum() {
-        0 => {}
+        0 => Ok(()),
         1 => bail!("the configuration has 1 mistake"),
         errors => bail!("the configuration has {errors} mistakes"),
     }
-    log::configure(&settings);
-    Ok((settings, agents))
+}
+
+/// Parses what follows `-D`. As in Java, a name alone has an empty value.
+pub(super) fn define(text: &str) -> Result<(String, String), std::convert::Infallible> {
+    let (name, value) = text.split_once('=').unwrap_or((text, ""));
+    Ok((name.into(), value.into()))
 }
 
 /// The settings, the agents, and the findings about each file.

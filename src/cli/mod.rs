@@ -33,6 +33,7 @@ macro_rules! subcommands {
 mod agent;
 mod audit;
 mod check;
+mod convert;
 mod dead_letter;
 mod generate;
 mod log;
@@ -48,6 +49,7 @@ mod wait;
 subcommands! {
     Agent(agent),
     Check(check),
+    Convert(convert),
     Status(status),
     Top(top),
     Tap(tap),

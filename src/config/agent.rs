@@ -18,7 +18,7 @@ use crate::units::{Period, Size};
 
 const MAX_NAME_BYTES: usize = 100;
 /// Of each kind, in one agent.
-const MAX_COMPONENTS: usize = 1000;
+pub const MAX_COMPONENTS: usize = 1000;
 const GROUPS: [&str; 3] = ["sources", "channels", "sinks"];
 
 #[derive(Deserialize, JsonSchema)]

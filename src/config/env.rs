@@ -23,6 +23,14 @@ pub fn expand(node: &mut Node, findings: &mut Findings) {
     }
 }
 
+/// What [`expand`] turns into `text`.
+pub fn escape(text: &str) -> String {
+    let mut parts = text.split("${");
+    let first = parts.next().unwrap_or_default().to_owned();
+    let is_reference = |part: &str| part.get(..4).is_some_and(|kind| kind.eq_ignore_ascii_case("env:"));
+    parts.fold(first, |escaped, part| escaped + if is_reference(part) { "$${" } else { "${" } + part)
+}
+
 struct Expansion<'a> {
     span: &'a Span,
     findings: &'a mut Findings,
@@ -97,7 +105,7 @@ impl Expansion<'_> {
 }
 
 /// Braces pair up, since a default may hold `%{host}` or another reference.
-fn closing_brace(text: &str) -> Option<usize> {
+pub fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 1;
     text.bytes().position(|byte| {
         open += i32::from(byte == b'{') - i32::from(byte == b'}');

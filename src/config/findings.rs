@@ -1,5 +1,7 @@
 //! What is wrong with a file, and how that is shown.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
@@ -13,21 +15,34 @@ const MAX_MESSAGE_CHARS: usize = 1000;
 /// The renderer's time grows with the length of the line, for each finding on it.
 const MAX_EXCERPT_BYTES: usize = 4096;
 
-/// The errors and warnings about one file.
+/// The errors and warnings about one file, or several that are read as one.
+#[derive(Default)]
 pub struct Findings {
-    path: String,
+    /// The path of each file, and where in `text` it begins.
+    files: Vec<(String, usize)>,
     pub(super) text: String,
     list: Vec<Finding>,
     errors: usize,
     from_environment: Vec<Substitution>,
+    /// Native keys and what a Flume file calls them, by the place of the value.
+    renamed: BTreeMap<usize, (String, String)>,
 }
 
 pub(super) struct Finding {
-    is_error: bool,
+    severity: Severity,
+    /// The file that was being read when it was found.
+    file: usize,
     span: Option<Span>,
     message: String,
     help: Option<String>,
     related: Option<(Span, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Severity {
+    Error,
+    Warning,
+    Note,
 }
 
 struct Substitution {
@@ -42,12 +57,21 @@ impl Finding {
     }
 
     pub fn warning(span: &Span, message: impl Into<String>) -> Self {
-        Self { is_error: false, ..Self::error(span, message) }
+        Self { severity: Severity::Warning, ..Self::error(span, message) }
+    }
+
+    /// Something to know about the file that calls for no change.
+    pub fn note(message: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::about_file(message) }
+    }
+
+    fn is_error(&self) -> bool {
+        self.severity == Severity::Error
     }
 
     /// An error that no one line is to blame for.
     pub fn about_file(message: impl Into<String>) -> Self {
-        Self { is_error: true, span: None, message: message.into(), help: None, related: None }
+        Self { severity: Severity::Error, file: 0, span: None, message: message.into(), help: None, related: None }
     }
 
     /// The likely fix.
@@ -63,8 +87,26 @@ impl Finding {
 
 impl Findings {
     pub(super) fn new(path: &Path) -> Self {
-        let path = printable(&path.to_string_lossy()).into_owned();
-        Self { path, text: String::new(), list: Vec::new(), errors: 0, from_environment: Vec::new() }
+        let mut findings = Self::default();
+        findings.begin_file(path);
+        findings
+    }
+
+    /// Returns the offset at which the file's text is to be added.
+    pub(super) fn begin_file(&mut self, path: &Path) -> usize {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.files.push((printable(&path.to_string_lossy()).into_owned(), self.text.len()));
+        self.text.len()
+    }
+
+    /// The path of the file that a finding is about, and its part of the text.
+    fn file_of(&self, finding: &Finding) -> (&str, Span) {
+        let holds = |span: &Span| self.files.iter().rposition(|(_, start)| *start <= span.start);
+        let index = finding.span.as_ref().and_then(holds).unwrap_or(finding.file);
+        let end = self.files.get(index + 1).map_or(self.text.len(), |(_, start)| *start);
+        self.files.get(index).map_or(("", 0..end), |(path, start)| (path, *start..end))
     }
 
     pub fn errors(&self) -> usize {
@@ -76,10 +118,15 @@ impl Findings {
         self.errors >= MAX_SHOWN
     }
 
+    pub(super) fn has_enough_warnings(&self) -> bool {
+        self.list.len() - self.errors >= MAX_SHOWN
+    }
+
     pub(super) fn add(&mut self, finding: Finding) {
-        let shown = if finding.is_error { self.errors } else { self.list.len() - self.errors };
+        let finding = Finding { file: self.files.len().saturating_sub(1), ..finding };
+        let shown = if finding.is_error() { self.errors } else { self.list.len() - self.errors };
         if shown < MAX_SHOWN {
-            self.errors += usize::from(finding.is_error);
+            self.errors += usize::from(finding.is_error());
             self.list.push(finding);
         }
     }
@@ -89,13 +136,33 @@ impl Findings {
         self.from_environment.push(Substitution { span: span.clone(), variable: variable.into(), value: value.into() });
     }
 
+    /// `text`, which was made from the value at `span`, with references in place of what the environment gave.
+    pub(super) fn with_references(&self, text: &str, span: &Span) -> String {
+        let mut text = text.to_owned();
+        let overlaps = |one: &&Substitution| span.contains(&one.span.start) || one.span.contains(&span.start);
+        let mut substitutions: Vec<_> = self.from_environment.iter().filter(overlaps).collect();
+        // The longest first, and through marks, so that no value is found inside another or inside a reference.
+        substitutions.sort_by_key(|one| (Reverse(one.value.len()), &one.variable));
+        substitutions.dedup_by_key(|one| &one.variable);
+        let marks = || ('\u{f0000}'..).map(String::from).zip(&substitutions);
+        for (mark, Substitution { value, .. }) in marks() {
+            text = replace_word(&text, value, &mark);
+        }
+        marks().fold(text, |text, (mark, one)| text.replace(&mark, &format!("${{env:{}}}", one.variable)))
+    }
+
+    /// Has messages about the value at `span` call the key `native` by the name that the file has for it.
+    pub(super) fn rename(&mut self, span: &Span, native: &str, written: &str) {
+        self.renamed.entry(span.start).or_insert_with(|| (native.into(), written.into()));
+    }
+
     /// Every finding with its excerpt, in the order of the file. Empty if there is none.
     pub fn render(&self, colour: bool) -> String {
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         // The renderer makes ASCII controls visible but not these; the stand-in has their length.
         let text = self.text.replace(|c| ('\u{80}'..='\u{9f}').contains(&c), "¿");
         let mut list: Vec<_> = self.list.iter().collect();
-        list.sort_by_key(|finding| finding.span.as_ref().map(|span| span.start));
+        list.sort_by_key(|finding| (finding.severity == Severity::Note, finding.span.as_ref().map(|span| span.start)));
         let mut output: String =
             list.iter().map(|finding| renderer.render(&[self.group(finding, &text)]) + "\n\n").collect();
         if self.is_full() {
@@ -106,37 +173,46 @@ impl Findings {
 
     /// Each error on one line, for a log.
     pub fn error_lines(&self) -> impl Iterator<Item = String> {
-        self.list.iter().filter(|finding| finding.is_error).map(|finding| self.line(finding))
+        self.list.iter().filter(|finding| finding.is_error()).map(|finding| self.line(finding))
     }
 
     pub fn warning_lines(&self) -> impl Iterator<Item = String> {
-        self.list.iter().filter(|finding| !finding.is_error).map(|finding| self.line(finding))
+        self.list.iter().filter(|finding| finding.severity == Severity::Warning).map(|finding| self.line(finding))
     }
 
     fn line(&self, finding: &Finding) -> String {
-        let place = finding.span.as_ref().map_or(String::new(), |span| format!(":{}", self.line_number(span)));
+        let (path, file) = self.file_of(finding);
+        let place = finding.span.as_ref().map_or(String::new(), |span| format!(":{}", self.line_number(&file, span)));
         let help =
             finding.help.as_ref().map_or(String::new(), |help| format!(" ({})", self.presentable(help, finding)));
-        format!("{}{place}: {}{help}", self.path, self.presentable(&finding.message, finding))
+        format!("{path}{place}: {}{help}", self.presentable(&finding.message, finding))
     }
 
-    fn line_number(&self, span: &Span) -> usize {
-        self.text[..self.text.floor_char_boundary(span.start)].matches('\n').count() + 1
+    fn line_number(&self, file: &Span, span: &Span) -> usize {
+        self.text[file.start..self.text.floor_char_boundary(span.start)].matches('\n').count() + 1
     }
 
     fn group<'a>(&'a self, finding: &'a Finding, text: &'a str) -> Group<'a> {
-        let level = if finding.is_error { Level::ERROR } else { Level::WARNING };
+        let level = match finding.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
+        };
+        let (path, file) = self.file_of(finding);
         let message = self.presentable(&finding.message, finding);
-        let within = |span: &Span| text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
+        let within = |span: &Span| {
+            text.floor_char_boundary(span.start) - file.start
+                ..text.ceil_char_boundary(span.end.min(file.end)) - file.start
+        };
         let group = match &finding.span {
-            None => Group::with_title(level.primary_title(format!("{}: {message}", self.path))),
+            None => Group::with_title(level.primary_title(format!("{path}: {message}"))),
             Some(span) if line_around(text, span.start).len() > MAX_EXCERPT_BYTES => {
-                level.primary_title(message).element(Origin::path(&self.path).line(self.line_number(span)))
+                level.primary_title(message).element(Origin::path(path).line(self.line_number(&file, span)))
             }
             Some(span) => {
-                let related = finding.related.iter();
-                let snippet = Snippet::source(text)
-                    .path(&self.path)
+                let related = finding.related.iter().filter(|(span, _)| file.contains(&span.start));
+                let snippet = Snippet::source(&text[file.clone()])
+                    .path(path)
                     .annotation(AnnotationKind::Primary.span(within(span)))
                     .annotations(related.map(|(span, label)| AnnotationKind::Context.span(within(span)).label(label)));
                 level.primary_title(message).element(snippet)
@@ -145,10 +221,29 @@ impl Findings {
         group.elements(finding.help.iter().map(|help| Level::HELP.message(self.presentable(help, finding))))
     }
 
+    /// A key that is also an English word is renamed only where it leads the message.
+    fn in_the_files_words(&self, message: &str, finding: &Finding) -> String {
+        let own = finding.span.as_ref().and_then(|span| self.renamed.get(&span.start));
+        let lead = |(native, written): &(String, String)| {
+            message.replacen(&format!(": {native}: "), &format!(": {written}: "), 1)
+        };
+        let message = own.map_or_else(|| message.to_owned(), lead);
+        let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let rename = |piece: &str| {
+            let word = piece.trim_end_matches(|c| !is_in_word(c));
+            let mut names = own.into_iter().chain(self.renamed.values()).take_while(|_| word.contains('_'));
+            let written = names.find(|(native, _)| native == word).map_or(word, |(_, written)| written);
+            format!("{written}{}", &piece[word.len()..])
+        };
+        message.split_inclusive(|c| !is_in_word(c)).map(rename).collect()
+    }
+
     /// `message` without values from the environment, control characters or excess length.
     fn presentable(&self, message: &str, finding: &Finding) -> String {
-        let mut message = message.to_owned();
-        let is_inside = |inner: &Span| finding.span.as_ref().is_some_and(|span| span.contains(&inner.start));
+        let mut message = self.in_the_files_words(message, finding);
+        let is_inside = |value: &Span| {
+            finding.span.as_ref().is_some_and(|span| span.contains(&value.start) || value.contains(&span.start))
+        };
         for Substitution { variable, value, .. } in self.from_environment.iter().filter(|one| is_inside(&one.span)) {
             let quoted = format!("{value:?}");
             let spellings = [value, &quoted[1..quoted.len() - 1], value.trim()];

@@ -1,6 +1,6 @@
 //! From an agent file to a checked [`AgentConfig`].
 //!
-//! A front end (`toml_file`) turns text into a tree of values that know their place in the file.
+//! A front end (`toml_file` or `flume`) turns text into a tree of values that know their place in the file.
 //! Everything after it works on that tree: `env` expands it, `agent` and `section` give it types,
 //! and `wiring` checks how the components fit together. No step ends at the first mistake.
 
@@ -9,15 +9,19 @@ mod de;
 mod de_error;
 mod env;
 mod findings;
+mod flume;
 mod overlap;
+mod print;
 pub mod reference;
 mod section;
 mod settings;
 mod suggest;
+mod text_file;
 mod toml_file;
 mod tree;
 mod wiring;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -25,6 +29,8 @@ pub use findings::Findings;
 pub use overlap::Globs;
 pub use settings::{LogFormat, LogLevel, Settings};
 
+use self::findings::Finding;
+use self::tree::Node;
 use crate::channel::ChannelOptions;
 use crate::sink::SinkOptions;
 use crate::source::SourceOptions;
@@ -79,10 +85,48 @@ pub enum Choice<'a> {
     All,
 }
 
+/// The `-D` options of a command line, which a Flume file reads as `${sys:NAME}`.
+pub type Defines = BTreeMap<String, String>;
+
 /// Reads an agent file. The list is empty exactly if the findings hold an error.
 pub fn load(path: &Path, choice: Choice) -> (Vec<AgentConfig>, Findings) {
-    let mut findings = Findings::new(path);
-    let root = toml_file::read(path, &mut findings);
+    load_files(&[path.to_owned()], &Defines::new(), choice)
+}
+
+/// Like [`load`], for one TOML file or any number of Flume files, of which the later ones win.
+pub fn load_files(paths: &[PathBuf], defines: &Defines, choice: Choice) -> (Vec<AgentConfig>, Findings) {
+    let mut findings = Findings::default();
+    let root = read(paths, defines, choice, &mut findings);
     let agents = root.map(|root| agent::read_chosen(root, choice, &mut findings));
     (agents.filter(|_| findings.errors() == 0).unwrap_or_default(), findings)
+}
+
+/// Flume files as TOML, with `${env:NAME}` left as it is. The text is of no use if the findings hold an error.
+pub fn convert(paths: &[PathBuf], defines: &Defines, choice: Choice) -> (String, Findings) {
+    let mut findings = Findings::default();
+    if let Some(path) = paths.iter().find(|path| is_toml(path)) {
+        findings.begin_file(path);
+        findings.add(Finding::about_file("the file is TOML already"));
+        return (String::new(), findings);
+    }
+    let Some(root) = flume::read(paths, defines, choice, &mut findings) else { return (String::new(), findings) };
+    let toml = print::agents(&root);
+    agent::read_chosen(root, choice, &mut findings);
+    (toml, findings)
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+fn read(paths: &[PathBuf], defines: &Defines, choice: Choice, findings: &mut Findings) -> Option<Node> {
+    let Some(path) = paths.iter().find(|path| is_toml(path)) else {
+        return flume::read(paths, defines, choice, findings);
+    };
+    findings.begin_file(path);
+    if paths.len() > 1 {
+        findings.add(Finding::about_file("only Flume files can be combined; a TOML file holds its agents whole"));
+        return None;
+    }
+    toml_file::read(path, findings)
 }

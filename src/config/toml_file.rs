@@ -1,7 +1,5 @@
 //! The TOML front end: a file, as people really save it, to a tree.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use toml::Spanned;
@@ -9,16 +7,15 @@ use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::TokenKind;
 
 use super::findings::{Finding, Findings};
+use super::text_file;
 use super::tree::{Entry, Node, Span, Value, is_stray_blank, line_around};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 32;
 const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‘', '’', '‚'];
 
 /// `None` means that an error has been recorded.
 pub fn read(path: &Path, findings: &mut Findings) -> Option<Node> {
-    let text = read_text(path).map_err(|finding| findings.add(*finding)).ok()?;
-    let text = with_plain_blanks(&text);
+    let text = with_plain_blanks(&text_file::read(path, findings)?);
     findings.text.clone_from(&text);
 
     let (table, errors) = DeTable::parse_recoverable(&text);
@@ -38,28 +35,6 @@ pub fn read(path: &Path, findings: &mut Findings) -> Option<Node> {
         }
     }
     errors.is_empty().then(|| convert(Spanned::new(0..0, DeValue::Table(table.into_inner())), 0, findings))
-}
-
-fn read_text(path: &Path) -> Result<String, Box<Finding>> {
-    let refuse = |message: String, help: &str| Box::new(Finding::about_file(message).help(help.to_owned()));
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| Finding::about_file(format!("cannot read the file: {error}")))?;
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        return Err(refuse(
-            "a file that is not named *.toml is taken for Flume properties, which are not read yet".into(),
-            "write the agent in TOML, as in docs/configuration.md; if it is TOML already, rename the file",
-        ));
-    }
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(refuse("the file is larger than the limit of 1 MiB".into(), "give each agent a file of its own"));
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    if text.contains('\0') {
-        return Err(refuse("the file is binary, or UTF-16 without a byte order mark".into(), "save it as UTF-8"));
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Outside strings, a no-break space or its like can only mean a space.

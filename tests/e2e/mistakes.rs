@@ -272,7 +272,7 @@ fn control_characters_in_a_file_do_not_reach_the_terminal() {
 fn other_files_are_named_for_what_they_are() {
     let scratch = Scratch::new();
     scratch.write("flume.conf", "a1.sources = r1\n");
-    scratch.run(&["check", "-f", "flume.conf"]).expect_code(2).expect_log("Flume properties, which are not read yet");
+    scratch.run(&["check", "-f", "flume.conf"]).expect_code(2).expect_log("no key begins with a1.sources.r1.");
     scratch
         .run(&["check", "-f", "gone.toml"])
         .expect_code(2)

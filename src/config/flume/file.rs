@@ -1,0 +1,154 @@
+//! The properties of a file, and which of them have been read.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use super::properties::Property;
+use super::variables::{self, Resolver};
+use crate::config::findings::{Finding, Findings};
+use crate::config::tree::{Node, Span, Value};
+use crate::config::{Defines, env};
+
+/// Keys whose own syntax has `${name}` and `#`.
+const FREE_TEXT: [&str; 5] = ["command", "replaceString", "searchPattern", "regex", "config"];
+
+pub struct File {
+    slots: BTreeMap<String, Slot>,
+    pub defines: Defines,
+    pub findings: RefCell<Findings>,
+    /// Every key that a translation has looked for.
+    pub asked: RefCell<BTreeSet<String>>,
+    /// Keys that tune something which shipper does not have.
+    pub without_effect: RefCell<Vec<String>>,
+    /// How much more text references may stand for.
+    pub reference_bytes: Cell<usize>,
+    /// The keys, by the place at which their values begin.
+    places: BTreeMap<usize, String>,
+}
+
+struct Slot {
+    property: Property,
+    is_read: Cell<bool>,
+    /// `None` inside if a mistake has been reported.
+    resolved: OnceCell<Option<Resolved>>,
+}
+
+struct Resolved {
+    /// With `${env:NAME}` left in.
+    template: String,
+    value: String,
+}
+
+impl File {
+    /// Of two properties with one key, the later holds.
+    pub fn new(properties: Vec<Property>, defines: &Defines, findings: Findings) -> Self {
+        let slot = |property| Slot { property, is_read: Cell::new(false), resolved: OnceCell::new() };
+        let mut slots: BTreeMap<_, _> = properties.into_iter().map(|one| (one.key.clone(), slot(one))).collect();
+        // To Flume an empty value is none. A line without a dot is kept, to be reported as stray text.
+        slots.retain(|key, slot| !slot.property.value.is_empty() || !key.contains('.'));
+        Self {
+            places: slots.iter().map(|(key, slot)| (slot.property.span.start, key.clone())).collect(),
+            slots,
+            defines: defines.clone(),
+            findings: RefCell::new(findings),
+            asked: RefCell::default(),
+            without_effect: RefCell::default(),
+            reference_bytes: Cell::new(variables::MAX_TOTAL_BYTES),
+        }
+    }
+
+    pub fn report(&self, finding: Finding) {
+        self.findings.borrow_mut().add(finding);
+    }
+
+    pub fn peek(&self, key: &str) -> Option<&Property> {
+        self.slots.get(key).map(|slot| &slot.property)
+    }
+
+    /// Like [`Self::peek`], but the key now counts as read.
+    pub fn take(&self, key: &str) -> Option<&Property> {
+        self.slots.get(key).inspect(|slot| slot.is_read.set(true)).map(|slot| &slot.property)
+    }
+
+    /// The properties whose keys begin with `prefix`.
+    pub fn below<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Property> {
+        let from = self.slots.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from.map(|(_, slot)| &slot.property).take_while(move |property| property.key.starts_with(prefix))
+    }
+
+    pub fn take_below(&self, prefix: &str) {
+        for property in self.below(prefix) {
+            self.take(&property.key);
+        }
+    }
+
+    /// In the order of the file.
+    pub fn unread(&self) -> impl Iterator<Item = &Property> {
+        let slots = self.places.values().map(|key| &self.slots[key]);
+        slots.filter(|slot| !slot.is_read.get()).map(|slot| &slot.property)
+    }
+
+    /// The key whose value holds `span`.
+    pub fn key_at(&self, span: &Span) -> Option<&str> {
+        let (_, key) = self.places.range(..=span.start).next_back()?;
+        (span.end <= self.slots[key].property.span.end).then_some(key)
+    }
+
+    /// The value of `key` with its references replaced. `None` if it is not set, or a mistake has been reported.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        let slot = self.slots.get(key)?;
+        slot.resolved.get_or_init(|| self.resolve(&slot.property)).as_ref().map(|resolved| &*resolved.value)
+    }
+
+    fn resolve(&self, Property { key, value, span, .. }: &Property) -> Option<Resolved> {
+        if value.contains(char::REPLACEMENT_CHARACTER) {
+            let help = "save the file as UTF-8, or write such characters as \\uXXXX".to_owned();
+            self.report(Finding::error(span, "this value is not UTF-8").help(help));
+            return None;
+        }
+        let agent = key.split('.').next().unwrap_or_default();
+        let mut resolver = Resolver { file: self, agent, unresolved: Vec::new() };
+        let template = resolver.template(value, 0).map_err(|why| self.report(Finding::error(span, why))).ok()?;
+        if !FREE_TEXT.iter().any(|ending| key.ends_with(ending)) {
+            if let Some(name) = resolver.unresolved.first() {
+                let finding = Finding::warning(span, format!("${{{name}}} stands for nothing, so it stays as written"));
+                self.report(
+                    finding.help(format!("for the environment write ${{env:{name}}}, for a header %{{{name}}}")),
+                );
+            }
+            if value.contains(" #") || value.contains("\t#") {
+                let finding = Finding::warning(span, "the # and what follows it are part of the value, as in Flume");
+                self.report(finding.help("put a comment on a line of its own".to_owned()));
+            }
+        }
+        Some(Resolved { value: self.expand(template.clone(), span)?, template })
+    }
+
+    /// `template` with the environment filled in. `None` means that an error has been recorded.
+    pub fn expand(&self, template: String, span: &Span) -> Option<String> {
+        let mut node = Node { span: span.clone(), value: Value::Text { text: template, stray: None } };
+        env::expand(&mut node, &mut self.findings.borrow_mut());
+        let Value::Text { text, .. } = node.value else { return None };
+        Some(text)
+    }
+
+    /// Puts `${env:NAME}` back in place of what it gave, so that the tree can be printed without a secret.
+    pub fn restore_references(&self, node: &mut Node) {
+        let written = match &mut node.value {
+            Value::List(items) => return items.iter_mut().for_each(|item| self.restore_references(item)),
+            Value::Table(entries) => return entries.iter_mut().for_each(|one| self.restore_references(&mut one.node)),
+            Value::Text { text, .. } => text.clone(),
+            Value::Integer(number) => number.to_string(),
+            Value::Boolean(truth) => truth.to_string(),
+            Value::Float(_) | Value::Invalid => return,
+        };
+        let resolved = self.key_at(&node.span).and_then(|key| self.slots[key].resolved.get()?.as_ref());
+        let text = match (resolved, &node.value) {
+            (Some(Resolved { template, value }), _) if *value == written && template != value => template.clone(),
+            (_, Value::Text { .. }) => self.findings.borrow().with_references(&env::escape(&written), &node.span),
+            _ => return,
+        };
+        node.value = Value::Text { text, stray: None };
+    }
+}
