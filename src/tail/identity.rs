@@ -189,6 +189,12 @@ impl Landmarks {
         self.samples().take(self.fixed.len().clamp(1, 3)).last()
     }
 
+    /// What a file must agree with for a read from `resume` to be of this content. The head and what precedes
+    /// the read are not enough: both may lie in a banner that the file's next content has too.
+    pub fn vouchers(&self, resume: Sample) -> impl Iterator<Item = Sample> {
+        self.head().into_iter().chain(self.samples().chain([resume]).max_by_key(|sample| sample.offset))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.head().is_none()
     }
@@ -199,4 +205,19 @@ impl Landmarks {
 pub fn file_clock_ns() -> i64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
     now.tv_sec * 1_000_000_000 + now.tv_nsec
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_never_looks_older_than_a_moment_before_it_was_written() {
+        let folder = tempfile::tempdir().unwrap();
+        for number in 0..200 {
+            let (before, path) = (file_clock_ns(), folder.path().join(number.to_string()));
+            std::fs::write(&path, "a line\n").unwrap();
+            assert!(Status::of(&path).unwrap().unwrap().stamp.modified >= before);
+        }
+    }
 }

@@ -129,8 +129,7 @@ impl Reader {
             };
             // Checked after the read, so that no truncation can slip in between the two.
             let is_same = inflating.is_some()
-                || content
-                    .has(record.landmarks.head().into_iter().chain([content::position(*offset, before).into()]))?;
+                || content.has(record.landmarks.vouchers(content::position(*offset, before).into()))?;
             if read == 0 || !is_same {
                 turn = Turn::Changed;
                 return Ok(0);
@@ -185,5 +184,40 @@ struct ReadWith<F>(F);
 impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadWith<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::BufferPool;
+    use crate::tail::identity::Landmarks;
+    use crate::telemetry::Meter;
+
+    /// The first turn on a file that held `seen` when it was last inspected, and holds `now` when it is read.
+    fn first_turn(seen: &str, now: &str) -> (Turn, usize) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, seen).unwrap();
+        let (content, status) = Content::open(file.path()).unwrap();
+        let landmarks = content.landmarks(&Landmarks::default(), status.stamp.length, 0).unwrap();
+        let record =
+            serde_json::json!({ "n": 0, "path": "app.log", "id": status.id, "stamp": status.stamp, "text": landmarks });
+        let record: Record = serde_json::from_value(record).unwrap();
+        std::fs::write(&file, now).unwrap();
+
+        let decoding = Decoding::new(&Default::default(), None, BufferPool::default(), Meter::new("test"));
+        let (mut reader, mut lines) = (Reader::new(&decoding, Origin::default(), &[]), 0);
+        let turn = reader.turn(&content, &record, record.length(), &mut |batch| lines += batch.len());
+        (turn.unwrap(), lines)
+    }
+
+    #[test]
+    fn a_file_that_is_refilled_behind_the_same_banner_just_before_a_read_gives_nothing() {
+        let with_banner = |lines: &str| "# a banner\n".repeat(300) + lines;
+        let seen = with_banner("one\ntwo\n");
+        assert_eq!(first_turn(&seen, &with_banner("one\ntwo\nthree\n")), (Turn::End, 302));
+        for refill in ["", "six\n", "six\nten\n", "six\nten\neleven\n"] {
+            assert_eq!(first_turn(&seen, &with_banner(refill)), (Turn::Changed, 0), "{refill:?}");
+        }
     }
 }

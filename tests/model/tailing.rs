@@ -123,6 +123,16 @@ impl World {
         action(self);
     }
 
+    /// Stops the agent somewhere in its answer to one change, and makes more changes behind its back.
+    fn freeze_at_work(&mut self) {
+        let agent = self.agent.take().unwrap();
+        self.change_files();
+        std::thread::sleep(Duration::from_micros(self.random.u64(..1500)));
+        while_frozen(&agent, || (0..4).for_each(|_| self.change_files()));
+        self.history.push("thaw");
+        self.agent = Some(agent);
+    }
+
     fn step(&mut self) {
         let (name, action): (_, fn(&mut Self)) = match self.random.u8(..40) {
             0..5 => ("restart", |world| world.restart(false)),
@@ -134,12 +144,8 @@ impl World {
                 world.case.remove(LOG);
                 world.write(false);
             }),
-            9..11 if self.agent.is_some() => ("freeze for four steps", |world| {
-                let agent = world.agent.take().unwrap();
-                while_frozen(&agent, || (0..4).for_each(|_| world.change_files()));
-                world.agent = Some(agent);
-            }),
-            11..18 => ("pause", |world| std::thread::sleep(Duration::from_millis(world.random.u64(..40)))),
+            9..15 if self.agent.is_some() => ("freeze", Self::freeze_at_work),
+            15..20 => ("pause", |world| std::thread::sleep(Duration::from_millis(world.random.u64(..40)))),
             _ => return self.change_files(),
         };
         self.history.push(name);
