@@ -68,7 +68,8 @@ impl Table {
         for (stream, mut record) in records {
             let floor = table.streams.floor(stream).unwrap_or_default();
             // What was read from a file that is gone, and then never committed, has to be found or reported.
-            if matches!(record.presence, Presence::Gone { .. })
+            if record.role == Role::Shipped
+                && matches!(record.presence, Presence::Gone { .. })
                 && floor.offset < record.lost.map_or(record.length(), |gap| gap.from)
             {
                 record.presence = if record.was_truncated() { Presence::Truncated } else { Presence::Unnamed };

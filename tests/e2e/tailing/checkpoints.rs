@@ -1,4 +1,9 @@
 use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+use shipper::disk::RealDisk;
+use shipper::flow::Ledger;
 
 use crate::support::lines::{numbered, tally};
 use crate::support::tailing::*;
@@ -101,6 +106,27 @@ fn k15_a_position_is_forgotten_only_once_its_file_has_been_gone_for_long() {
     case.once();
     let kept: Vec<_> = case.positions().into_iter().map(|at| (at.offset, at.state)).collect();
     assert_eq!(kept, [(21, "gone".to_owned()), (6, "gone".to_owned())]);
+}
+
+#[test]
+fn k15_restarts_do_not_prolong_the_memory_of_files_that_are_gone() {
+    let case = Case::new(WAYS[0], "paths = ['logs/*.log']\nignore_older = '1h'");
+    case.log(LOG, 0..10);
+    case.log("logs/aged.log", 10..20);
+    case.backdate("logs/aged.log", Duration::from_secs(7200));
+    case.once();
+    case.write("logs/app.log.1", case.read(LOG));
+    case.once();
+    ["logs/app.log.1", "logs/aged.log", LOG].into_iter().for_each(|path| case.remove(path));
+
+    let gone_since = || {
+        case.once();
+        let ledger = Ledger::read(&RealDisk, &case.path("state")).unwrap().unwrap();
+        let details = ledger.streams.values().map(|stream| serde_json::from_str(stream.detail.get()).unwrap());
+        details.map(|file: Value| file["presence"]["gone"]["since_ms"].as_i64().unwrap()).collect::<Vec<_>>()
+    };
+    let first = gone_since();
+    assert_eq!((first.len(), gone_since()), (3, first));
 }
 
 #[test]
