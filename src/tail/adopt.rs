@@ -143,6 +143,10 @@ impl Tailer {
         if role == Role::Shipped && self.table.at(&chain) != Some(key) {
             self.put_newer_behind(&chain, key);
         }
+        if role == Role::Shipped && self.settings.spool.is_none() && self.has_stale_listing(attempt) {
+            // The log may have been rotated between the listing and the opening. Reading waits for a later listing.
+            self.suspect(chain);
+        }
         // A caught file may only have been moved.
         attempt.wants_retry |= sighting.caught.is_some();
         Ok(())
@@ -164,10 +168,12 @@ impl Tailer {
 
     /// Unread generations that were seen before `key`, and yet are newer, go behind it. The live file is the newest.
     fn put_newer_behind(&mut self, chain: &Name, key: Key) {
-        let (live, modified) = (self.table.at(chain), self.table[key].record.stamp.modified);
+        let (live, found) = (self.table.at(chain), &self.table[key].record);
         let is_newer = |&other: &Key| {
-            let generation = &self.table[other];
-            !generation.is_sealed() && generation.record.stamp.modified > modified
+            let other = &self.table[other];
+            // An archive may have the time at which it was made, so only another archive compares with it.
+            let is_comparable = other.record.form != Form::Archive || found.form == Form::Archive;
+            !other.is_gone() && is_comparable && other.record.stamp.modified > found.stamp.modified
         };
         // They keep their own order, so only the unread end of the chain can move.
         let others = self.table.chain(chain).iter().copied().filter(|&other| other != key && live != Some(other));

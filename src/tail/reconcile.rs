@@ -116,7 +116,7 @@ impl Tailer {
         let is_delicate = (has_past || sightings.len() > 1)
             && (sightings.iter().any(|sighting| self.label_for(&chain, sighting).is_some())
                 || self.table.chain(&chain).iter().any(|&key| self.table[key].is_searching()));
-        if is_delicate && attempt.is_strict && attempt.haunts.folders.iter().any(|f| self.folders.may_be_stale(f)) {
+        if is_delicate && attempt.is_strict && self.has_stale_listing(attempt) {
             // If two looks in a row agree, it is other files that come and go.
             let known = self.table.chain(&chain).iter().map(|&key| &self.table[key].record);
             let view = known.map(|record| (record.path.clone(), record.id));
@@ -135,6 +135,10 @@ impl Tailer {
         self.check(attempt)?;
         self.end_searches(attempt);
         Ok(())
+    }
+
+    pub(super) fn has_stale_listing(&self, attempt: &Attempt) -> bool {
+        attempt.haunts.folders.iter().any(|folder| self.folders.may_be_stale(folder))
     }
 
     pub(super) fn is_upset(&self, attempt: &Attempt) -> bool {
