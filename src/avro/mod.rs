@@ -2,3 +2,4 @@
 
 pub mod binary;
 pub mod flume_event;
+pub mod schema;

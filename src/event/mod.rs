@@ -3,6 +3,7 @@
 mod batch;
 mod builder;
 mod clock;
+mod header_text;
 mod headers;
 pub mod host;
 mod mark;
@@ -12,6 +13,7 @@ mod template;
 pub use batch::{Batch, Event};
 pub use builder::BatchBuilder;
 pub use clock::{Clock, Round, Zone};
+pub use header_text::HeaderText;
 pub use headers::Headers;
 pub use mark::{Mark, Marks, Position, StreamId};
 pub use pool::{Buffer, BufferPool, release_free_memory};

@@ -61,6 +61,11 @@ pub struct Pace {
     pub paused: Option<String>,
 }
 
+impl Pace {
+    /// For a sink whose commits cost nothing, and that has no timers.
+    pub const PROMPT: Self = Self { commit_within: Duration::from_millis(1), wake_after: Duration::MAX, paused: None };
+}
+
 /// An event that a sink can never deliver.
 #[derive(Clone, Debug)]
 pub struct Rejected {

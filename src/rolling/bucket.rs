@@ -1,6 +1,8 @@
 //! Which folder and name an event belongs under.
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::event::{Clock, Event, Template};
 
@@ -8,11 +10,16 @@ use crate::event::{Clock, Event, Template};
 const MAX_FOLDER_BYTES: usize = 255;
 /// Leaves room in a file's name for all that follows the prefix.
 const MAX_PREFIX_BYTES: usize = 100;
+/// Events that alternate among this many buckets have no path formatted for them.
+const RECENT: usize = 32;
 
 /// `path` and `file_prefix`, ready to be expanded.
 pub(super) struct Buckets {
     template: Template,
     clock: Clock,
+    /// Headers that are in no name, but whose values must not share a file.
+    dividers: &'static [&'static str],
+    recent: VecDeque<Arc<Bucket>>,
 }
 
 /// The events that share a folder and a file prefix.
@@ -20,6 +27,8 @@ pub(super) struct Buckets {
 pub(super) struct Bucket {
     /// The folder, a slash and the prefix.
     pub stem: String,
+    /// Tells it from any other: the stem, and the values of the dividers.
+    pub key: String,
     /// Times that lead here; `None` if the time plays no part.
     times: Option<Range<i64>>,
     headers: Vec<(String, Option<String>)>,
@@ -27,12 +36,24 @@ pub(super) struct Bucket {
 
 impl Buckets {
     pub fn new(template: Template, clock: Clock) -> Self {
-        Self { template, clock }
+        Self { template, clock, dividers: &[], recent: VecDeque::new() }
     }
 
-    pub fn of(&self, event: &Event) -> Bucket {
-        let headers = self.template.header_names().map(|name| (name.to_owned(), event.header(name).map(str::to_owned)));
-        self.at(event.time_ms, headers.collect())
+    pub fn divided_by(self, dividers: &'static [&'static str]) -> Self {
+        Self { dividers, ..self }
+    }
+
+    /// The bucket of `event`, if it is filed under `time_ms`.
+    pub fn of(&mut self, event: &Event, time_ms: i64) -> Arc<Bucket> {
+        if let Some(known) = self.recent.iter().find(|bucket| bucket.holds(event, time_ms)) {
+            return known.clone();
+        }
+        let names = self.template.header_names().chain(self.dividers.iter().copied());
+        let headers = names.map(|name| (name.to_owned(), event.header(name).map(str::to_owned)));
+        let bucket = Arc::new(self.at(time_ms, headers.collect()));
+        self.recent.truncate(RECENT - 1);
+        self.recent.push_front(bucket.clone());
+        bucket
     }
 
     pub fn at(&self, time_ms: i64, headers: Vec<(String, Option<String>)>) -> Bucket {
@@ -48,7 +69,9 @@ impl Buckets {
             }
         }
         push_shortened(&mut stem, prefix, MAX_PREFIX_BYTES);
-        Bucket { stem, times: self.template.span(&self.clock, time_ms), headers }
+        let mut key = stem.clone();
+        key.extend(self.dividers.iter().flat_map(|name| ["\0", value_of(name).unwrap_or_default()]));
+        Bucket { stem, key, times: self.template.span(&self.clock, time_ms), headers }
     }
 
     /// The folder of an event of this time that has no headers, and until when that surely stays the same.
@@ -76,8 +99,8 @@ impl Bucket {
     }
 
     /// Whether `event` surely belongs here. It is cheap, since it is asked of each event.
-    pub fn holds(&self, event: &Event) -> bool {
-        self.times.as_ref().is_none_or(|times| times.contains(&event.time_ms))
+    pub fn holds(&self, event: &Event, time_ms: i64) -> bool {
+        self.times.as_ref().is_none_or(|times| times.contains(&time_ms))
             && self.headers.iter().all(|(name, value)| event.header(name) == value.as_deref())
     }
 }

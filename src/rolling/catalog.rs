@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
 use crate::disk::{Disk, Journal, Recovery, State};
 use crate::event::{Marks, now_ms, random_id};
 
@@ -29,7 +28,7 @@ pub struct FileRecord {
     pub name_start: String,
     pub number: u64,
     pub name_end: String,
-    /// The committed bytes of `local`. They never change, and end with a whole line or member.
+    /// The committed bytes of `local`. They never change, and end with a whole line or block.
     pub length: u64,
     /// It has rolled, so `length` is final.
     pub closed: bool,
@@ -38,28 +37,14 @@ pub struct FileRecord {
     /// Earlier in-use paths that may still have to be deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandoned: Vec<String>,
-    /// `in_use` was complete, and may have been renamed to the final name.
+    /// `in_use` may have been renamed to the final name. It was complete, unless the file is named while open.
     pub ready: bool,
 }
 
 impl FileRecord {
-    fn final_name(&self) -> String {
-        format!("{}{}{}", self.name_start, self.number, self.name_end)
-    }
-
     /// Whether nothing of the file is left to publish.
     pub fn is_done(&self) -> bool {
         self.closed && self.length == 0
-    }
-
-    pub fn final_path(&self) -> String {
-        format!("{}/{}", self.folder, self.final_name())
-    }
-
-    /// An in-use path that nobody has used or will use.
-    pub fn new_in_use_path(&self, options: &Options) -> String {
-        let Options { in_use_prefix, in_use_suffix, .. } = options;
-        format!("{}/{in_use_prefix}{}.{:016x}{in_use_suffix}", self.folder, self.final_name(), random_id())
     }
 }
 
@@ -97,7 +82,7 @@ impl State for Contents {
         for edit in edits {
             match edit {
                 Edit::Put(id, record) => {
-                    self.last_number = self.last_number.max(record.number);
+                    self.last_number = self.last_number.max(record.number).max(id.0);
                     self.files.insert(id, record);
                 }
                 Edit::Grow(id, length) => drop(self.files.entry(id).and_modify(|file| file.length = length)),
@@ -156,9 +141,11 @@ impl Catalog {
         self.update_with(id, |record, _| change(record))
     }
 
-    /// Gives a file another final name, because someone else has taken its own.
-    pub(super) fn renumber(&self, id: FileId) -> io::Result<()> {
-        self.update_with(id, |record, contents| record.number = contents.next_number())
+    /// Gives a file another final name, because someone else has taken its own, and `misses` others before.
+    pub(super) fn renumber(&self, id: FileId, misses: u32) -> io::Result<()> {
+        // A writer of many small files can be thousands of numbers ahead.
+        let leap = (1 << misses.min(20)) - 1;
+        self.update_with(id, |record, contents| record.number = contents.next_number() + leap)
     }
 
     fn update_with(&self, id: FileId, change: impl FnOnce(&mut FileRecord, &Contents)) -> io::Result<()> {
@@ -182,13 +169,21 @@ impl Catalog {
         self.commit(ids.iter().copied().map(Edit::Forget).collect())
     }
 
-    /// Records a new file, which `describe` makes from its number and the writer's id.
-    pub(super) fn add(&self, describe: impl FnOnce(u64, u32) -> FileRecord) -> io::Result<(FileId, FileRecord)> {
+    /// Records `count` new files in one commit. `describe` makes each from its index, its number and the writer's id.
+    pub(super) fn add(
+        &self,
+        count: usize,
+        mut describe: impl FnMut(usize, u64, u32) -> FileRecord,
+    ) -> io::Result<Vec<(FileId, FileRecord)>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
         let mut journal = self.0.lock();
-        let record = describe(journal.state().next_number(), journal.state().writer);
-        let id = FileId(record.number);
-        journal.commit(vec![Edit::Put(id, record.clone())])?;
-        Ok((id, record))
+        let (numbers, writer) = (journal.state().next_number().., journal.state().writer);
+        let files: Vec<_> =
+            (0..count).zip(numbers).map(|(index, number)| (FileId(number), describe(index, number, writer))).collect();
+        journal.commit(files.iter().map(|(id, record)| Edit::Put(*id, record.clone())).collect())?;
+        Ok(files)
     }
 
     pub(super) fn commit(&self, edits: Vec<Edit>) -> io::Result<()> {

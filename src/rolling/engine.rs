@@ -1,21 +1,26 @@
-use std::collections::{BTreeSet, HashMap};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, iter};
 
 use anyhow::anyhow;
 use bytesize::ByteSize;
+use rustix::process::{Resource, getrlimit};
 
 use super::bucket::{Bucket, Buckets};
 use super::catalog::Edit;
-use super::codec::Compression;
 use super::done::Markers;
+use super::format::{Encoder, Encoding, Format, SCHEMA_HEADERS, Schemas};
 use super::open_file::OpenFile;
+use super::options::RollFirst;
+use super::publish::name_while_open;
+use super::storage::Storage;
 use super::{Catalog, FileId, Options, Placement, Store, recovery};
-use crate::disk::{Appender, SpaceGuard, Staging, dir_mode_for, if_found, parent_of};
-use crate::event::{Batch, Marks, Template, now_ms};
-use crate::flow::{Context, Pace, Question};
+use crate::avro::schema::Schema;
+use crate::disk::SpaceGuard;
+use crate::event::{Batch, Event, Marks, Template, now_ms};
+use crate::flow::{Context, Pace, Question, Rejected};
 use crate::telemetry::Gauge;
 
 const COMMIT_PLAIN_WITHIN: Duration = Duration::from_millis(250);
@@ -25,6 +30,8 @@ const COMMIT_COMPRESSED_WITHIN: Duration = Duration::from_secs(2);
 const BUCKET_GRACE: Duration = Duration::from_secs(2);
 /// Timers are looked at this often at least, because the wall clock can jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// At most this many files that have rolled wait to be synced together.
+const MAX_GROUP: usize = 128;
 
 /// Turns batches into closed files in a [`Catalog`]. Its methods mean what those of `Sink` do.
 pub struct Engine {
@@ -34,16 +41,22 @@ pub struct Engine {
     catalog: Catalog,
     buckets: Buckets,
     space: SpaceGuard,
-    staging: Staging,
-    /// By the stem of their bucket.
+    storage: Storage,
+    schemas: Option<Schemas>,
+    /// The most descriptors that open files may take. Were they to run out within a batch, every try would fail.
+    descriptors: usize,
+    has_named_descriptor_limit: bool,
+    /// By the key of their bucket.
     open: HashMap<String, OpenFile>,
+    /// Counts the runs of events that go to one file.
+    turn: u64,
+    /// The files that have rolled, and are not synced yet.
+    group: Vec<OpenFile>,
     /// The files that have rolled since the last commit, synced, with their lengths.
     rolled: Vec<(FileId, u64)>,
     /// The most that `rolled` has held since then.
     most_rolled: usize,
-    /// The folders that have gained a file since the last commit.
-    changed_folders: BTreeSet<PathBuf>,
-    last_made_folder: PathBuf,
+    rejected: Vec<Rejected>,
     next_timer: Instant,
     markers: Option<Markers>,
 }
@@ -59,6 +72,9 @@ impl Engine {
     ) -> anyhow::Result<Self> {
         let template = path.join(&options.file_prefix);
         template.check_host().map_err(|why| anyhow!(why))?;
+        let (default, folder) = (options.avro_schema.as_deref(), options.avro_schema_dir.as_deref());
+        let schemas = (options.format == Format::Avro).then(|| Schemas::open(default, folder, context.disk.clone()));
+        let schemas = schemas.transpose()?;
         let catalog = placement.open_catalog(&context)?;
         let guarded = match placement {
             Placement::InPlace => Path::new(template.fixed_start().trim_end_matches(|c| c != '/')),
@@ -67,20 +83,25 @@ impl Engine {
         tracing::info!("{}: writes to {path}, with times in {}", context.meter, options.time_zone);
         let markers =
             options.done_marker.then(|| Markers::open(path, options, store, catalog.clone(), context.clone()));
+        let dividers: &[&str] = if schemas.is_some() { &SCHEMA_HEADERS } else { &[] };
         Ok(Self {
             markers: markers.transpose()?,
             space: SpaceGuard::new(context.disk.clone(), guarded, context.min_free_bytes).metered(&context.meter),
-            buckets: Buckets::new(template, options.clock()),
-            options: options.within_descriptor_limit(&context.meter),
+            buckets: Buckets::new(template, options.clock()).divided_by(dividers),
+            storage: Storage::new(options.clone(), placement, context.clone(), catalog.clone()),
+            options: options.clone(),
             placement,
             context,
             catalog,
-            staging: Staging::default(),
+            schemas,
+            descriptors: getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| (limit as usize / 4).max(1)),
+            has_named_descriptor_limit: false,
             open: HashMap::new(),
+            turn: 0,
+            group: Vec::new(),
             rolled: Vec::new(),
             most_rolled: 0,
-            changed_folders: BTreeSet::new(),
-            last_made_folder: PathBuf::new(),
+            rejected: Vec::new(),
             next_timer: Instant::now(),
         })
     }
@@ -90,74 +111,96 @@ impl Engine {
     }
 
     pub fn recover(&mut self) -> io::Result<()> {
-        self.staging.clear();
+        self.storage.clear();
         self.open.clear();
+        self.group.clear();
         self.rolled.clear();
-        self.changed_folders.clear();
-        self.last_made_folder.clear();
         self.markers.iter_mut().try_for_each(Markers::recover)?;
         recovery::close_open_files(&self.catalog, &self.context)
     }
 
     pub fn write(&mut self, batch: &Batch) -> io::Result<()> {
+        let first_turn = self.turn;
+        self.distribute(batch)?;
+        self.create_files()?;
+        let now = Instant::now();
+        for file in self.open.values_mut().filter(|file| file.written_turn > first_turn) {
+            file.written_at = now;
+            self.storage.append_ready(file)?;
+        }
+        Ok(())
+    }
+
+    /// Gives each run of events to the file of its bucket.
+    fn distribute(&mut self, batch: &Batch) -> io::Result<()> {
+        let write_ms = self.options.use_local_time_stamp.then(now_ms);
+        let time_of = |event: &Event| write_ms.unwrap_or(event.time_ms);
+        let lines = batch.as_lines().filter(|_| Encoding::of(&self.options).is_lines());
         let mut spans = batch.spans().peekable();
-        while let Some((mut run, first)) = spans.next() {
-            let bucket = self.buckets.of(&first);
-            if !self.open.get(&bucket.stem).is_some_and(|file| file.has_room(run.len(), 1, &self.options)) {
-                self.start_file(&bucket)?;
-            }
-            let (file, options) = (self.open.get_mut(&bucket.stem).expect("it was just opened"), &self.options);
-            let is_whole_batch = run.start == 0
-                && batch.as_lines().is_some_and(|lines| file.has_room(lines.len(), batch.len(), options));
-            let mut events = 1;
-            if is_whole_batch {
-                (run, events) = (0..batch.text_bytes(), batch.len());
-            } else {
-                while let Some((next, _)) = spans.next_if(|(next, event)| {
-                    next.start == run.end
-                        && bucket.holds(event)
-                        && file.has_room(next.end - run.start, events + 1, options)
-                }) {
-                    (run.end, events) = (next.end, events + 1);
+        while let Some((span, first)) = spans.next() {
+            let schema = match self.schemas.as_mut().map(|schemas| schemas.of(&first)).transpose() {
+                Ok(schema) => schema,
+                Err(reason) => {
+                    self.rejected.push(Rejected::new(&first, reason));
+                    continue;
                 }
+            };
+            self.turn += 1;
+            let bucket = self.buckets.of(&first, time_of(&first));
+            if !self.open.get(&bucket.key).is_some_and(|file| file.fill.has_room(span.len(), 1, &self.options)) {
+                self.start_file(&bucket, schema.as_deref())?;
             }
-            file.push(batch.text().slice(run), events);
-            self.markers.iter_mut().for_each(|markers| markers.note_events(first.time_ms, events));
-            if !file.has_room(1, 1, options) {
-                self.roll(&bucket.stem)?;
+            let (file, options) = (self.open.get_mut(&bucket.key).expect("it was just opened"), &self.options);
+            let (events_before, fill) = (file.fill.events, &mut file.fill);
+            let is_whole_batch =
+                span.start == 0 && lines.is_some_and(|lines| fill.has_room(lines.len(), batch.len(), options));
+            if is_whole_batch {
+                fill.add(batch.text_bytes(), batch.len());
+                file.encoder.push_lines(batch.text().clone(), batch.len());
+            } else {
+                fill.add(span.len(), 1);
+                let others = iter::from_fn(|| {
+                    let next = spans.next_if(|(span, event)| {
+                        bucket.holds(event, time_of(event))
+                            && fill.has_room(span.len(), 1, options)
+                            && schema.as_ref().is_none_or(|schema| schema.check(event.body).is_ok())
+                    });
+                    next.inspect(|(span, _)| fill.add(span.len(), 1))
+                });
+                file.encoder.push(batch.text(), iter::once((span, first)).chain(others));
+            }
+            file.written_turn = self.turn;
+            let events = (file.fill.events - events_before) as usize;
+            self.markers.iter_mut().for_each(|markers| markers.note_events(time_of(&first), events));
+            if !file.fill.has_room(1, 1, options) {
+                self.roll(&bucket.key)?;
             }
             if is_whole_batch {
                 break;
             }
         }
-        let now = Instant::now();
-        for file in self.open.values_mut().filter(|file| file.has_pending()) {
-            file.end_batch(now, self.options.compression, &mut self.staging)?;
-        }
         Ok(())
     }
 
+    pub fn take_rejected(&mut self) -> Vec<Rejected> {
+        std::mem::take(&mut self.rejected)
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
-        self.staging.flush()
+        self.storage.staging.flush()
     }
 
     pub fn commit(&mut self, marks: &Marks) -> io::Result<()> {
-        let mode = self.placement.mode(&self.options);
+        self.sync_group()?;
         let mut edits = vec![Edit::Marks(marks.clone())];
-        for file in
-            self.open.values_mut().filter(|file| file.has_pending() || file.appender.length() > file.committed_length)
-        {
-            file.sync(self.options.compression, mode, &mut self.staging, &self.context)?;
+        for file in self.storage.sync(self.open.values_mut().filter(|file| file.has_uncommitted()).collect())? {
             file.committed_length = file.appender.length();
             edits.push(Edit::Grow(file.id, file.committed_length));
-        }
-        for folder in std::mem::take(&mut self.changed_folders) {
-            self.context.disk.sync_dir(&folder)?;
         }
         edits.extend(self.rolled.drain(..).map(|(id, length)| Edit::Close(id, length)));
         self.most_rolled = 0;
         self.markers.iter_mut().try_for_each(Markers::prepare_commit)?;
-        self.catalog.commit(edits)?;
+        self.storage.commit(edits)?;
         self.markers.iter_mut().for_each(Markers::report_late_events);
         Ok(())
     }
@@ -170,7 +213,7 @@ impl Engine {
         let Some(markers) = &mut self.markers else { return Ok(()) };
         let Some(sealed_ms) = markers.seal(time_ms)? else { return Ok(()) };
         let sealed = self.open.iter().filter(|(_, file)| file.bucket.begins_before(sealed_ms));
-        sealed.map(|(stem, _)| stem.clone()).collect::<Vec<_>>().iter().try_for_each(|stem| self.roll(stem))
+        sealed.map(|(key, _)| key.clone()).collect::<Vec<_>>().iter().try_for_each(|key| self.roll(key))
     }
 
     /// Writes the last done markers, once the sink has closed and published its files.
@@ -184,84 +227,106 @@ impl Engine {
         if self.next_timer <= now {
             self.roll_due_files(now)?;
         }
+        if matches!(self.placement, Placement::InPlace) && self.options.has_no_in_use_marker() {
+            self.name_open_files()?;
+        }
         let paused = self.full_spool()?.or(self.space.shortage()?);
-        let commit_within = match self.options.compression {
-            _ if !self.rolled.is_empty() => Duration::ZERO,
-            Compression::None => COMMIT_PLAIN_WITHIN,
-            _ => COMMIT_COMPRESSED_WITHIN,
+        let commit_within = match Encoding::of(&self.options).is_compressed() {
+            _ if !self.group.is_empty() || !self.rolled.is_empty() => Duration::ZERO,
+            false => COMMIT_PLAIN_WITHIN,
+            true => COMMIT_COMPRESSED_WITHIN,
         };
         Ok(Pace { commit_within, wake_after: self.next_timer.saturating_duration_since(now), paused })
     }
 
     /// Rolls one file now, if it is still open. The next commit closes it.
     pub fn roll_early(&mut self, id: FileId) -> io::Result<()> {
-        let stem = self.open.iter().find(|(_, file)| file.id == id).map(|(stem, _)| stem.clone());
-        stem.map_or(Ok(()), |stem| self.roll(&stem))
+        self.roll_least(|file| file.local.as_ref().is_some_and(|local| local.id == id).then_some(()))
     }
 
     /// Closes every file. All that was written must have been committed.
     pub fn close(&mut self) -> io::Result<()> {
-        for stem in self.open.keys().cloned().collect::<Vec<_>>() {
-            self.roll(&stem)?;
+        for key in self.open.keys().cloned().collect::<Vec<_>>() {
+            self.roll(&key)?;
         }
         self.commit(&self.catalog.marks())
     }
 
-    fn start_file(&mut self, bucket: &Bucket) -> io::Result<()> {
+    fn start_file(&mut self, bucket: &Bucket, schema: Option<&Schema>) -> io::Result<()> {
         // With small rolls, one batch makes thousands of files and takes minutes.
-        self.context.meter.heartbeat().beat();
         if self.context.stop.is_overdue() {
             return Err(io::Error::other("the time to stop ran out; the rest is kept for the next start"));
         }
-        self.roll(&bucket.stem)?;
-        if self.open.len() >= self.options.max_open_files {
-            self.roll_largest()?;
+        self.roll(&bucket.key)?;
+        if self.open.len() >= self.options.max_open_files.min(self.descriptors) {
+            self.name_descriptor_limit();
+            match self.options.roll_first {
+                RollFirst::Largest => self.roll_largest()?,
+                RollFirst::Idlest => self.roll_least(|file| Some(file.written_turn))?,
+            }
         }
-        let (id, record) = self
-            .catalog
-            .add(|number, writer| self.placement.describe(bucket, number, writer, &self.options, &self.context))?;
-        let (disk, folder, mode) = (&*self.context.disk, parent_of(&record.local), self.placement.mode(&self.options));
-        let in_known_folder = folder == self.last_made_folder;
-        let file = match in_known_folder.then(|| if_found(disk.create(&record.local, mode))).transpose()?.flatten() {
-            Some(file) => file,
-            None => disk.create_dirs(folder, dir_mode_for(mode)).and_then(|()| disk.create(&record.local, mode))?,
-        };
-        self.last_made_folder = folder.to_owned();
-        self.changed_folders.insert(folder.to_owned());
-
-        let in_place = matches!(self.placement, Placement::InPlace);
-        if in_place {
-            tracing::info!("{}: opened {}", self.context.meter, record.local.display());
-        }
-        let appender = Appender::new(file, 0, in_place);
-        self.open.insert(bucket.stem.clone(), OpenFile::new(id, bucket.clone(), record.local, appender));
+        let encoder = Encoder::new(Encoding::of(&self.options), schema);
+        self.open.insert(bucket.key.clone(), OpenFile::new(bucket.clone(), encoder, self.turn));
         self.next_timer = Instant::now();
         Ok(())
     }
 
-    fn roll(&mut self, stem: &str) -> io::Result<()> {
-        if let Some(mut file) = self.open.remove(stem) {
-            file.sync(self.options.compression, self.placement.mode(&self.options), &mut self.staging, &self.context)?;
-            self.rolled.push((file.id, file.appender.length()));
-            // Only beyond all earlier tries, or a batch that always fails would count as progress.
-            if self.rolled.len() > self.most_rolled {
-                self.most_rolled = self.rolled.len();
-                self.context.meter.step();
-            }
+    fn name_descriptor_limit(&mut self) {
+        let (meter, wanted, allowed) = (&self.context.meter, self.options.max_open_files, self.descriptors);
+        if allowed < wanted && !std::mem::replace(&mut self.has_named_descriptor_limit, true) {
+            tracing::warn!(
+                "{meter}: max_open_files is cut from {wanted} to {allowed}, a quarter of the limit on open files; \
+                 raise that with `ulimit -n` or LimitNOFILE"
+            );
+        }
+    }
+
+    fn create_files(&mut self) -> io::Result<()> {
+        self.storage.create(self.group.iter_mut().chain(self.open.values_mut()))
+    }
+
+    fn name_open_files(&mut self) -> io::Result<()> {
+        let files = self.open.values_mut().filter_map(|file| file.local.as_mut());
+        for file in files.filter(|file| !file.is_named && file.committed_length > 0) {
+            (file.path, file.is_named) = (name_while_open(&self.catalog, file.id, &*self.context.disk)?, true);
+            tracing::info!("{}: goes on as {}", self.context.meter, file.path.display());
         }
         Ok(())
     }
 
+    fn roll(&mut self, key: &str) -> io::Result<()> {
+        self.group.extend(self.open.remove(key));
+        if self.group.len() >= (self.descriptors / 4).clamp(1, MAX_GROUP) { self.sync_group() } else { Ok(()) }
+    }
+
+    fn sync_group(&mut self) -> io::Result<()> {
+        self.create_files()?;
+        let synced = self.storage.sync(self.group.iter_mut().collect())?;
+        self.rolled.extend(synced.into_iter().map(|file| (file.id, file.appender.length())));
+        self.group.clear();
+        // Only beyond all earlier tries, or a batch that always fails would count as progress.
+        if self.rolled.len() > self.most_rolled {
+            self.most_rolled = self.rolled.len();
+            self.context.meter.step();
+        }
+        Ok(())
+    }
+
+    /// Rolls the open file with the least `rank`, of those that have one.
+    fn roll_least<R: Ord>(&mut self, rank: impl Fn(&OpenFile) -> Option<R>) -> io::Result<()> {
+        let least = self.open.iter().filter_map(|(key, file)| Some((rank(file)?, key))).min();
+        least.map(|(_, key)| key.clone()).map_or(Ok(()), |key| self.roll(&key))
+    }
+
     fn roll_largest(&mut self) -> io::Result<()> {
-        let largest = self.open.values().max_by_key(|file| file.text_bytes()).map(|file| file.id);
-        largest.map_or(Ok(()), |id| self.roll_early(id))
+        self.roll_least(|file| Some(std::cmp::Reverse(file.fill.text_bytes)))
     }
 
     fn roll_due_files(&mut self, now: Instant) -> io::Result<()> {
         let now_ms = now_ms();
         let mut due = Vec::new();
         self.next_timer = now + LONGEST_SLEEP;
-        for (stem, file) in &mut self.open {
+        for (key, file) in &mut self.open {
             let bucket_finished = self.buckets.end_of(&mut file.bucket, now_ms).map(|end_ms| {
                 match u64::try_from(end_ms.saturating_sub(now_ms)) {
                     Ok(left_ms @ 1..) => now + Duration::from_millis(left_ms).min(LONGEST_SLEEP),
@@ -271,24 +336,25 @@ impl Engine {
             let too_old = self.options.roll_interval.enabled().map(|interval| file.opened_at + interval);
             let idle = self.options.idle_timeout.enabled().map(|timeout| file.written_at + timeout);
             match [bucket_finished, too_old, idle].into_iter().flatten().min() {
-                Some(time) if time <= now => due.push(stem.clone()),
+                Some(time) if time <= now => due.push(key.clone()),
                 Some(time) => self.next_timer = self.next_timer.min(time),
                 None => {}
             }
         }
         if self.open.values().all(|file| file.written_at + LONGEST_SLEEP < now) {
             // A quiet sink gives back the memory that a burst has touched.
-            self.staging.flush()?;
-            self.staging.clear();
+            self.storage.staging.flush()?;
+            self.storage.staging.clear();
         }
-        due.iter().try_for_each(|stem| self.roll(stem))
+        due.iter().try_for_each(|key| self.roll(key))
     }
 
     /// Why the spool can take no more, if so. Only closed files can leave it, so one may roll early.
     fn full_spool(&mut self) -> io::Result<Option<String>> {
         let Placement::Spool { max_bytes } = self.placement else { return Ok(None) };
-        let closed: u64 = self.catalog.closed_bytes() + self.rolled.iter().map(|(_, length)| length).sum::<u64>();
-        let open: u64 = self.open.values().map(|file| file.appender.length()).sum();
+        let rolled = self.rolled.iter().map(|&(_, length)| length).chain(self.group.iter().map(OpenFile::length));
+        let closed = self.catalog.closed_bytes() + rolled.sum::<u64>();
+        let open: u64 = self.open.values().map(OpenFile::length).sum();
         self.context.meter.set(Gauge::BacklogBytes, closed + open);
         self.context.meter.set(Gauge::CapacityBytes, max_bytes);
         if closed + open < max_bytes {

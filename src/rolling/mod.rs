@@ -1,4 +1,4 @@
-//! The one rolling-file engine: buckets, rolls and compression on local disk.
+//! The one rolling-file engine: buckets, rolls, formats and compression on local disk.
 //!
 //! A file's life, each step of which is a commit to the [`Catalog`]:
 //!
@@ -12,14 +12,17 @@
 
 mod bucket;
 mod catalog;
-mod codec;
 mod done;
 mod engine;
+mod format;
+mod local_file;
+mod names;
 mod open_file;
 mod options;
 mod placement;
 mod publish;
 mod recovery;
+mod storage;
 
 pub use catalog::{Catalog, FileId, FileRecord};
 pub use done::{ROSTER, Selector, Writer};

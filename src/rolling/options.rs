@@ -1,12 +1,13 @@
-use rustix::process::{Resource, getrlimit};
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::bucket::Buckets;
-use super::codec::Compression;
+use super::format::{AvroCodec, Compression, Format};
+use super::names::FileNames;
 use crate::event::{Clock, Round, Template, Zone, now_ms};
 use crate::flow::Keys;
-use crate::telemetry::Meter;
 use crate::units::{Mode, Period, Size};
 
 /// With the longest prefix, host name and numbers, this keeps an in-use name within 255 bytes.
@@ -20,12 +21,15 @@ const MAX_OPEN_FILES: usize = 100_000;
 pub struct Options {
     /// The start of each file's name. It may hold `/`.
     pub file_prefix: Template,
-    /// The end of each file's name. `.gz` or `.zst` is added if the compression needs it. With `in_use_prefix` and
+    /// The end of each file's name. Extensions such as `.gz` and `.avro` are added to it; with other `file_names` than
+    /// `"unique"`, only that of the compression is, and only if there is no suffix. With `in_use_prefix` and
     /// `in_use_suffix` it may have 64 bytes, and none of the three may hold `/` or `%`.
     pub file_suffix: String,
+    /// What comes between the prefix and the suffix. No file is ever overwritten.
+    pub file_names: FileNames,
     /// Before the name until the file is published. Hive and Spark skip names that start with `.` or `_`.
     pub in_use_prefix: String,
-    /// After the name until the file is published.
+    /// After the name until the file is published. If both are empty, a local file grows under its final name.
     pub in_use_suffix: String,
     /// The permissions of new files, whatever the umask. New local folders can be entered by whoever can read the
     /// files, so they are 0750 by default; HDFS chooses those of its own. Default: `"0640"` on local disk, `"0644"` in
@@ -36,20 +40,37 @@ pub struct Options {
     /// Floors the time in escapes, in whole seconds up to `"24h"`. It is counted within the minute, hour or day: `"7m"`
     /// gives :00, :07 ... :56, :00. Default: no rounding.
     pub round: Round,
+    /// Escapes show the time of writing, and not the event's. A backlog is then filed under the time of its delivery.
+    pub use_local_time_stamp: bool,
     /// A file rolls this long after it was opened. 0 turns this off.
     pub roll_interval: Period,
-    /// A file rolls before its text, uncompressed, would pass this size. A larger event gets a file of its own. 0 turns
-    /// this off.
+    /// A file rolls at this size, counted before any formatting or compression. 0 turns this off.
     pub roll_size: Size,
+    /// What `roll_size` measures.
+    pub roll_size_counts: SizeCounts,
     /// A file rolls when it holds this many events. 0 turns this off.
     pub roll_count: u64,
     /// A file rolls after this long without an event. 0 turns this off.
     pub idle_timeout: Period,
-    /// At this many open files, the largest rolls early.
+    /// At this many open files, one rolls early.
     #[schemars(range(min = 1, max = MAX_OPEN_FILES))]
     pub max_open_files: usize,
-    /// A compressed file is a series of complete members, which `gzip -d`, `zstd -d` and Hadoop read as one.
+    /// Which file rolls at `max_open_files`.
+    pub roll_first: RollFirst,
+    /// How events are written.
+    pub format: Format,
+    /// In the two text formats, ends each event with a line feed.
+    pub append_newline: bool,
+    /// Compresses the blocks of a SequenceFile, and any other file as a whole: as a series of complete members, which
+    /// Hadoop and the usual tools read as one. `"snappy"` and `"lz4"` are in Hadoop's framing.
     pub compression: Compression,
+    /// Compresses the blocks of an Avro container.
+    pub avro_codec: AvroCodec,
+    /// For `format = "avro"`: a local file with the schema of the events that name none in a header. Default: none.
+    pub avro_schema: Option<PathBuf>,
+    /// For `format = "avro"`: a local folder with copies of the schemas that `flume.avro.schema.url` headers name, each
+    /// under the last part of its URL. Default: none, and only `file:` URLs work.
+    pub avro_schema_dir: Option<PathBuf>,
     /// Writes an empty `_DONE` file into each folder of `path` once its time is over, the sources have read
     /// that far, and all its files are published. `shipper wait` looks for these.
     pub done_marker: bool,
@@ -57,22 +78,49 @@ pub struct Options {
     pub grace: Period,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SizeCounts {
+    /// Bodies and line feeds. The file rolls before it would pass the size; a larger event gets a file of its own.
+    Lines,
+    /// Bodies alone. The file rolls once it has reached the size, as in Flume.
+    Bodies,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RollFirst {
+    /// The one with the most bytes.
+    Largest,
+    /// The one that has gone longest without an event, as in Flume.
+    Idlest,
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
             file_prefix: "events".parse().expect("plain text is a template"),
             file_suffix: String::new(),
+            file_names: FileNames::Unique,
             in_use_prefix: ".".into(),
             in_use_suffix: ".tmp".into(),
             file_mode: None,
             time_zone: Zone::default(),
             round: Round::default(),
+            use_local_time_stamp: false,
             roll_interval: Period::seconds(600),
             roll_size: Size::mib(128),
+            roll_size_counts: SizeCounts::Lines,
             roll_count: 0,
             idle_timeout: Period::seconds(0),
             max_open_files: 256,
+            roll_first: RollFirst::Largest,
+            format: Format::Text,
+            append_newline: true,
             compression: Compression::None,
+            avro_codec: AvroCodec::None,
+            avro_schema: None,
+            avro_schema_dir: None,
             done_marker: false,
             grace: Period::seconds(60),
         }
@@ -103,22 +151,27 @@ impl Options {
         if keys.has("grace") && !options.done_marker {
             keys.warn("grace", "grace has no effect without done_marker = true");
         }
+        options.check_format(keys);
         Some(options)
     }
 
-    /// A copy whose open files take at most a quarter of the process's descriptors. Were they to run
-    /// out within a batch, every try at that batch would fail.
-    pub(super) fn within_descriptor_limit(&self, meter: &Meter) -> Self {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let max_open_files = (limit / 4).clamp(1, self.max_open_files as u64) as usize;
-        if max_open_files < self.max_open_files {
-            tracing::warn!(
-                "{meter}: max_open_files is cut from {} to {max_open_files}, a quarter of the limit on open files; \
-                 raise that with `ulimit -n` or LimitNOFILE",
-                self.max_open_files
-            );
+    fn check_format(&self, keys: &mut impl Keys) {
+        let needs = [
+            ("append_newline", self.format.is_text(), "\"text\" or \"header_and_text\""),
+            ("avro_codec", self.format.is_avro(), "\"avro_event\" or \"avro\""),
+            ("avro_schema", self.format == Format::Avro, "\"avro\""),
+            ("avro_schema_dir", self.format == Format::Avro, "\"avro\""),
+        ];
+        for (key, has_effect, formats) in needs {
+            if keys.has(key) && !has_effect {
+                keys.warn(key, format!("{key} has no effect unless format is {formats}"));
+            }
         }
-        Self { max_open_files, ..self.clone() }
+        if self.format.is_avro() && self.compression != Compression::None {
+            let why = "Hive and Spark cannot read an Avro container that is compressed as a whole; Avro's own codecs \
+                       (avro_codec) compress inside it";
+            keys.warn("compression", why);
+        }
     }
 
     /// Refuses a `path` that these options cannot work with.
@@ -146,25 +199,5 @@ impl Options {
     /// The permissions of files in local folders.
     pub fn local_mode(&self) -> u32 {
         self.file_mode.map_or(DEFAULT_LOCAL_MODE, |mode| mode.0)
-    }
-
-    /// `file_suffix` and the extension by which Hadoop knows the compression.
-    pub(super) fn ending(&self) -> String {
-        let extension = self.compression.extension();
-        format!("{}{extension}", self.file_suffix.strip_suffix(extension).unwrap_or(&self.file_suffix))
-    }
-
-    /// Globs for the published and the in-use files under `path`.
-    pub fn globs(&self, path: &Template) -> Vec<String> {
-        let stem = path.join(&self.file_prefix).glob();
-        let (folder, prefix) = stem.rsplit_once('/').unwrap_or_default();
-        let [ending, in_use_prefix, in_use_suffix] =
-            [&self.ending(), &self.in_use_prefix, &self.in_use_suffix].map(|text| globset::escape(text));
-        // Every name has the writer's id before its ending, so `*.log` matches only if the suffix says so.
-        let id = "[0-9a-f]".repeat(8);
-        vec![
-            format!("{folder}/{prefix}?*-{id}{ending}"),
-            format!("{folder}/{in_use_prefix}{prefix}?*-{id}{ending}.*{id}{in_use_suffix}"),
-        ]
     }
 }

@@ -1,16 +1,13 @@
-//! Where a sink's files and their catalog lie on the local disk, and what the files are called.
+//! Where a sink's files and their catalog lie on the local disk.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::bucket::Bucket;
 use super::{Catalog, FileRecord, Options};
 use crate::disk::{Disk, PRIVATE_DIR, PRIVATE_FILE};
-use crate::event::{as_file_name, host};
 use crate::flow::Context;
 
 const SPOOL: &str = "spool";
-const MAX_HOST_NAME_BYTES: usize = 40;
 /// Each placement has its own, so that a sink whose type changes does not misread the other's files.
 const CATALOGS: [&str; 2] = ["files", "spooled"];
 
@@ -49,25 +46,21 @@ impl Placement {
         }
     }
 
-    /// Names a new file: `<prefix>.<number>.<host>-<writer><suffix>`.
+    /// The record of a new file, from the parts of its name and the number of its id.
     pub(super) fn describe(
         self,
-        bucket: &Bucket,
-        number: u64,
-        writer: u32,
+        folder: &str,
+        (name_start, number, name_end): (String, u64, String),
+        id: u64,
         options: &Options,
         context: &Context,
     ) -> FileRecord {
-        let (folder, prefix) = bucket.stem.rsplit_once('/').unwrap_or_default();
-        let separator = if prefix.ends_with(char::is_alphanumeric) { "." } else { "" };
-        let host = as_file_name(host::name().split('.').next().unwrap_or_default());
-        let host = &host[..host.floor_char_boundary(MAX_HOST_NAME_BYTES)];
         let mut record = FileRecord {
-            local: context.state_dir.join(SPOOL).join(number.to_string()),
+            local: context.state_dir.join(SPOOL).join(id.to_string()),
             folder: folder.to_owned(),
-            name_start: format!("{prefix}{separator}"),
+            name_start,
             number,
-            name_end: format!(".{host}-{writer:08x}{}", options.ending()),
+            name_end,
             length: 0,
             closed: false,
             in_use: None,

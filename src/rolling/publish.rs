@@ -1,6 +1,10 @@
 //! Gives a closed file its final name exactly once, whatever crashed or went unanswered before.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
 use super::{Catalog, FileId};
+use crate::disk::{Disk, parent_of};
 
 /// What publishing needs of a destination.
 pub trait Store {
@@ -25,6 +29,7 @@ pub enum Outcome {
 /// Publishes the closed file `id`, which has been written whole to its in-use path. After an error, call it again.
 pub fn publish(catalog: &Catalog, id: FileId, store: &impl Store) -> anyhow::Result<Outcome> {
     catalog.settle()?;
+    let mut misses = 0;
     loop {
         let Some(record) = catalog.get(id) else { return Ok(Outcome::Vanished) };
         let Some(in_use) = &record.in_use else { return Ok(Outcome::Vanished) };
@@ -38,7 +43,11 @@ pub fn publish(catalog: &Catalog, id: FileId, store: &impl Store) -> anyhow::Res
             }
             None => return Ok(Outcome::Vanished),
             Some(length) if length != record.length => return Ok(Outcome::WrongLength(length)),
-            Some(_) if is_taken => catalog.renumber(id)?,
+            Some(_) if *in_use == final_path => return Ok(Outcome::Published(final_path)),
+            Some(_) if is_taken => {
+                catalog.renumber(id, misses)?;
+                misses += 1;
+            }
             Some(_) => {
                 if !record.ready {
                     catalog.update(id, |record| record.ready = true)?;
@@ -48,4 +57,29 @@ pub fn publish(catalog: &Catalog, id: FileId, store: &impl Store) -> anyhow::Res
             }
         }
     }
+}
+
+/// Gives the open local file `id`, which has committed bytes, its final name, and returns its new path.
+///
+/// It is not created under that name, because recovery deletes a file that has nothing committed, and after a crash
+/// that name could be another writer's.
+pub(super) fn name_while_open(catalog: &Catalog, id: FileId, disk: &dyn Disk) -> io::Result<PathBuf> {
+    let mut misses = 0;
+    loop {
+        let record = catalog.get(id).expect("an open file has a record");
+        let path = PathBuf::from(record.final_path());
+        if disk.length(&path)?.is_none() {
+            catalog.update(id, |record| record.ready = true)?;
+            disk.rename(&record.local, &path)?;
+            return note_named(catalog, id, &path, disk).map(|()| path);
+        }
+        catalog.renumber(id, misses)?;
+        misses += 1;
+    }
+}
+
+/// The open file `id` has been renamed to `path`, its final name.
+pub(super) fn note_named(catalog: &Catalog, id: FileId, path: &Path, disk: &dyn Disk) -> io::Result<()> {
+    disk.sync_dir(parent_of(path))?;
+    catalog.update(id, |record| (record.local, record.in_use) = (path.to_owned(), Some(record.final_path())))
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::path::PathBuf;
 
 use super::catalog::Edit;
+use super::publish::note_named;
 use super::{Catalog, FileRecord};
 use crate::disk::{if_found, parent_of};
 use crate::flow::Context;
@@ -15,9 +17,16 @@ const DAMAGED: Incident = Incident::loss("bytes_damaged_before_publishing");
 pub(super) fn close_open_files(catalog: &Catalog, context: &Context) -> io::Result<()> {
     let disk = &*context.disk;
     catalog.settle()?;
-    let open: Vec<_> = catalog.with_files(|files| {
+    let mut open: Vec<_> = catalog.with_files(|files| {
         files.iter().filter(|(_, file)| !file.closed).map(|(&id, file)| (id, file.clone())).collect()
     });
+    for (id, record) in open.iter_mut().filter(|(_, record)| record.ready) {
+        let named = PathBuf::from(record.final_path());
+        if disk.length(&record.local)?.is_none() && disk.length(&named)?.is_some() {
+            note_named(catalog, *id, &named, disk)?;
+            record.local = named;
+        }
+    }
     let mut edits = Vec::new();
     let mut changed_folders = BTreeSet::new();
     for (id, record) in &open {

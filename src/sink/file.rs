@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::disk::{Disk, dir_mode_for, if_found, parent_of};
 use crate::event::{Batch, Marks, Template};
-use crate::flow::{Context, Keys, Pace, Question, Sink, Trial};
+use crate::flow::{Context, Keys, Pace, Question, Rejected, Sink, Trial};
 use crate::rolling::{self, Engine, Outcome, Placement, Store};
 use crate::telemetry::Incident;
 
@@ -148,6 +148,10 @@ impl Sink for FileSink {
 
     fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
         Ok(self.engine.write(batch)?)
+    }
+
+    fn take_rejected(&mut self) -> Vec<Rejected> {
+        self.engine.take_rejected()
     }
 
     fn flush(&mut self) -> anyhow::Result<()> {

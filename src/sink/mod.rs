@@ -3,6 +3,8 @@
 mod file;
 mod hdfs;
 mod log;
+mod logger;
+mod null;
 
 use crate::flow::{Context, Keys, Sink, Trial};
 
@@ -12,10 +14,12 @@ pub enum SinkOptions {
     File(file::Options),
     Hdfs(hdfs::Options),
     Log(log::Options),
+    Logger(logger::Options),
+    Null,
 }
 
 impl SinkOptions {
-    pub const TYPES: &[&str] = &["file", "hdfs", "log"];
+    pub const TYPES: &[&str] = &["file", "hdfs", "log", "logger", "null"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
@@ -23,6 +27,8 @@ impl SinkOptions {
             "file" => file::Options::read(keys).map(Self::File),
             "hdfs" => hdfs::Options::read(keys).map(Self::Hdfs),
             "log" => log::Options::read(keys).map(Self::Log),
+            "logger" => logger::Options::read(keys).map(Self::Logger),
+            "null" => Some(Self::Null),
             _ => None,
         }
     }
@@ -31,7 +37,7 @@ impl SinkOptions {
     pub fn local_outputs(&self) -> Vec<String> {
         match self {
             Self::File(options) => options.local_outputs(),
-            Self::Hdfs(_) => Vec::new(),
+            Self::Hdfs(_) | Self::Logger(_) | Self::Null => Vec::new(),
             Self::Log(options) => options.local_outputs(),
         }
     }
@@ -42,6 +48,7 @@ impl SinkOptions {
             Self::File(options) => options.try_out(trial),
             Self::Hdfs(options) => options.try_out(trial),
             Self::Log(options) => options.try_out(trial),
+            Self::Logger(_) | Self::Null => Ok(()),
         }
     }
 
@@ -51,6 +58,8 @@ impl SinkOptions {
             Self::File(options) => Box::new(file::FileSink::open(options, context)?),
             Self::Hdfs(options) => Box::new(hdfs::HdfsSink::open(options, context)?),
             Self::Log(options) => Box::new(log::LogSink::open(options, context)?),
+            Self::Logger(options) => Box::new(logger::LoggerSink::open(options, context)),
+            Self::Null => Box::new(null::NullSink),
         })
     }
 }

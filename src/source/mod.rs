@@ -2,6 +2,7 @@
 
 mod exec;
 mod log;
+mod seq;
 mod spooldir;
 mod tail;
 
@@ -12,18 +13,20 @@ use crate::flow::{Context, Keys, Source, Streams, Trial};
 pub enum SourceOptions {
     Exec(exec::Options),
     Log(log::Options),
+    Seq(seq::Options),
     Spooldir(spooldir::Options),
     Tail(tail::Options),
 }
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log"];
+    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log", "seq"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "exec" => exec::Options::read(keys).map(Self::Exec),
             "log" => log::Options::read(keys).map(Self::Log),
+            "seq" => keys.read().map(Self::Seq),
             "spooldir" => spooldir::Options::read(keys).map(Self::Spooldir),
             "tail" => tail::Options::read(keys).map(Self::Tail),
             _ => None,
@@ -35,6 +38,7 @@ impl SourceOptions {
         match self {
             Self::Exec(options) => options.patterns(),
             Self::Log(options) => options.patterns(),
+            Self::Seq(_) => Vec::new(),
             Self::Spooldir(options) => options.patterns(),
             Self::Tail(options) => options.patterns(),
         }
@@ -43,7 +47,7 @@ impl SourceOptions {
     /// The globs of the files that the source leaves out although its patterns match them.
     pub fn exclusions(&self) -> Vec<String> {
         match self {
-            Self::Exec(_) | Self::Log(_) => Vec::new(),
+            Self::Exec(_) | Self::Log(_) | Self::Seq(_) => Vec::new(),
             Self::Spooldir(options) => options.exclusions(),
             Self::Tail(options) => options.exclusions(),
         }
@@ -54,6 +58,7 @@ impl SourceOptions {
         match self {
             Self::Exec(options) => options.try_out(trial),
             Self::Log(options) => options.try_out(trial),
+            Self::Seq(_) => Ok(()),
             Self::Spooldir(options) => options.try_out(trial),
             Self::Tail(options) => options.try_out(trial),
         }
@@ -64,6 +69,7 @@ impl SourceOptions {
         match self {
             Self::Exec(options) => options.open(context, streams),
             Self::Log(options) => Ok(Box::new(log::LogSource::open(options, context, streams))),
+            Self::Seq(options) => options.open(&context),
             Self::Spooldir(options) => options.open(context, streams),
             Self::Tail(options) => options.open(context, streams),
         }

@@ -16,3 +16,5 @@ pub use tap::{Sample, Tap};
 
 /// The `target` of a log line that is never only counted, because it is the one record of a deletion.
 pub const EVERY_TIME: &str = "shipper::every_time";
+/// The target of the `logger` sink's lines. They are never throttled, and wait for a log that is slow.
+pub const EVENTS: &str = "shipper::events";

@@ -20,7 +20,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use crate::config::{LogLevel, Settings};
-use crate::telemetry::EVERY_TIME;
+use crate::telemetry::{EVENTS, EVERY_TIME};
 use line::{Line, Style};
 use queue::Queue;
 pub use target::{Target, location};
@@ -132,6 +132,10 @@ impl<S: Subscriber> Layer<S> for &'static Log {
             let _ = io::stderr().write_all(self.style.read().render(&line).as_bytes());
             return;
         };
+        if event.metadata().target() == EVENTS {
+            queue.wait_for_room();
+            return queue.push(line);
+        }
         let is_exempt = line.level == Level::ERROR || event.metadata().target() == EVERY_TIME;
         if is_exempt || *self.level.read() == LogLevel::Debug {
             return queue.push(line);

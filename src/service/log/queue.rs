@@ -54,6 +54,12 @@ impl Queue {
         }
     }
 
+    /// Holds up a writer of many lines, so that none has to make way while the target takes any.
+    pub fn wait_for_room(&self) {
+        let is_crowded = |state: &mut State| state.bytes > MAX_BYTES / 2;
+        self.has_progressed.wait_while_for(&mut self.state.lock(), is_crowded, FLUSH_PATIENCE);
+    }
+
     /// Waits for the lines so far to be written, unless the target fails or blocks.
     pub fn flush(&self) {
         self.wait_for_writer(&mut self.state.lock(), FLUSH_PATIENCE);

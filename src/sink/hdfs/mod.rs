@@ -28,7 +28,7 @@ use task::Worker;
 use uploader::Uploader;
 
 use crate::event::{Batch, Marks};
-use crate::flow::{Context, Pace, Question, Sink};
+use crate::flow::{Context, Pace, Question, Rejected, Sink};
 use crate::hdfs::WebHdfs;
 use crate::rolling::{Engine, Placement};
 
@@ -76,6 +76,10 @@ impl Sink for HdfsSink {
 
     fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
         Ok(self.engine.write(batch)?)
+    }
+
+    fn take_rejected(&mut self) -> Vec<Rejected> {
+        self.engine.take_rejected()
     }
 
     /// Nobody reads the spool before a commit.

@@ -1,0 +1,137 @@
+//! Takes open files to the disk in groups, which share their commits to the catalog and their waits for the device.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::{io, thread};
+
+use bytes::Bytes;
+
+use super::catalog::Edit;
+use super::format::{Encoding, compressing_threads};
+use super::local_file::LocalFile;
+use super::names::Namer;
+use super::open_file::OpenFile;
+use super::{Catalog, FileId, FileRecord, Options, Placement};
+use crate::disk::{Appender, Staging, dir_mode_for, if_found, parent_of};
+use crate::flow::Context;
+
+/// A file system serves syncs that wait together with one write of its journal and one flush of the device.
+const SYNCING_THREADS: usize = 16;
+/// Fewer files than this are not worth threads.
+const MIN_SHARED_SYNCS: usize = 8;
+
+pub(super) struct Storage {
+    options: Options,
+    placement: Placement,
+    context: Context,
+    catalog: Catalog,
+    namer: Namer,
+    pub staging: Staging,
+    /// The folders that have gained a file since the last commit.
+    changed_folders: BTreeSet<PathBuf>,
+    last_made_folder: PathBuf,
+}
+
+impl Storage {
+    pub fn new(options: Options, placement: Placement, context: Context, catalog: Catalog) -> Self {
+        let (staging, changed_folders, last_made_folder) = Default::default();
+        Self { options, placement, context, catalog, namer: Namer::new(), staging, changed_folders, last_made_folder }
+    }
+
+    /// Forgets all that is not committed.
+    pub fn clear(&mut self) {
+        self.staging.clear();
+        self.changed_folders.clear();
+        self.last_made_folder.clear();
+    }
+
+    /// Records and then creates those of `files` that are not on the disk yet, in the order of their opening.
+    pub fn create<'a>(&mut self, files: impl Iterator<Item = &'a mut OpenFile>) -> io::Result<()> {
+        let mut new: Vec<_> = files.filter(|file| file.local.is_none()).collect();
+        new.sort_by_key(|file| file.opened_turn);
+        let records = self.catalog.add(new.len(), |index, number, writer| {
+            let (folder, prefix) = new[index].bucket.stem.rsplit_once('/').unwrap_or_default();
+            let name = self.namer.next(prefix, number, writer, &self.options);
+            self.placement.describe(folder, name, number, &self.options, &self.context)
+        })?;
+        for (file, (id, record)) in new.into_iter().zip(records) {
+            file.local = Some(self.create_one(id, record)?);
+        }
+        Ok(())
+    }
+
+    fn create_one(&mut self, id: FileId, record: FileRecord) -> io::Result<LocalFile> {
+        self.context.meter.heartbeat().beat();
+        let (disk, folder, mode) = (&*self.context.disk, parent_of(&record.local), self.placement.mode(&self.options));
+        let in_known_folder = folder == self.last_made_folder;
+        let file = match in_known_folder.then(|| if_found(disk.create(&record.local, mode))).transpose()?.flatten() {
+            Some(file) => file,
+            None => disk.create_dirs(folder, dir_mode_for(mode)).and_then(|()| disk.create(&record.local, mode))?,
+        };
+        self.last_made_folder = folder.to_owned();
+        self.changed_folders.insert(folder.to_owned());
+
+        let in_place = matches!(self.placement, Placement::InPlace);
+        if in_place {
+            tracing::info!("{}: opened {}", self.context.meter, record.local.display());
+        }
+        Ok(LocalFile::new(id, record.local, Appender::new(file, 0, in_place)))
+    }
+
+    /// Appends what need not wait to be compressed. The file must have been created.
+    pub fn append_ready(&mut self, file: &mut OpenFile) -> io::Result<()> {
+        let ready = file.encoder.take_ready()?;
+        self.append(file, &ready)
+    }
+
+    fn append(&mut self, file: &mut OpenFile, parts: &[Bytes]) -> io::Result<()> {
+        let appender = &mut file.local.as_mut().expect("a file is created before it is written").appender;
+        parts.iter().try_for_each(|part| appender.append(part, &mut self.staging))
+    }
+
+    /// Makes all events of `files`, which must have been created, durable under their names.
+    pub fn sync<'a>(&mut self, mut files: Vec<&'a mut OpenFile>) -> io::Result<Vec<&'a mut LocalFile>> {
+        let threads = if Encoding::of(&self.options).is_compressed() { compressing_threads() } else { 1 };
+        let endings = map_on_threads(&mut files, threads, |file| file.encoder.take_all())?;
+        files.iter_mut().zip(endings).try_for_each(|(file, parts)| self.append(file, &parts))?;
+        self.staging.flush()?;
+
+        let mut files: Vec<_> = files.into_iter().filter_map(|file| file.local.as_mut()).collect();
+        let threads = if files.len() < MIN_SHARED_SYNCS { 1 } else { SYNCING_THREADS };
+        map_on_threads(&mut files, threads, |file| {
+            self.context.meter.heartbeat().beat();
+            file.appender.sync(&mut Staging::default())
+        })?;
+        let mode = self.placement.mode(&self.options);
+        files.iter_mut().try_for_each(|file| file.check(mode, &self.context))?;
+        Ok(files)
+    }
+
+    /// Makes the names of new files durable, and then `edits`.
+    pub fn commit(&mut self, edits: Vec<Edit>) -> io::Result<()> {
+        for folder in std::mem::take(&mut self.changed_folders) {
+            self.context.disk.sync_dir(&folder)?;
+        }
+        self.catalog.commit(edits)
+    }
+}
+
+/// Shares `items` out among at most so many threads, and returns the results in order.
+fn map_on_threads<T: Send, R: Send>(
+    items: &mut [T],
+    threads: usize,
+    work: impl Fn(&mut T) -> io::Result<R> + Sync,
+) -> io::Result<Vec<R>> {
+    let do_share = |share: &mut [T]| share.iter_mut().map(&work).collect::<io::Result<Vec<R>>>();
+    let mut shares = items.chunks_mut(items.len().div_ceil(threads).max(1));
+    let own = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let others = shares.map(|share| thread::Builder::new().spawn_scoped(scope, || do_share(share)));
+        let others: Vec<_> = others.collect::<io::Result<_>>()?;
+        let mut results = do_share(own)?;
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(results)
+    })
+}

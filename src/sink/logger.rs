@@ -1,0 +1,114 @@
+//! The `logger` sink: a line in the agent's own log for each event.
+
+use std::fmt::{self, Write};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::event::{Batch, HeaderText, Marks};
+use crate::flow::{Context, Keys, Pace, Sink};
+use crate::telemetry::EVENTS;
+
+/// One row of a hex dump, as in Flume.
+const HEX_BYTES: usize = 16;
+/// Leaves room for headers in a line of the log.
+const MAX_BYTES_TO_LOG: usize = 8192;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Options {
+    /// How much of each body is shown as text. At most the first 16 bytes are shown in hex too.
+    #[schemars(range(min = 1, max = MAX_BYTES_TO_LOG))]
+    max_bytes_to_log: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { max_bytes_to_log: 1024 }
+    }
+}
+
+impl Options {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let options: Self = keys.read()?;
+        if !(1..=MAX_BYTES_TO_LOG).contains(&options.max_bytes_to_log) {
+            keys.error("max_bytes_to_log", format!("max_bytes_to_log must be from 1 to {MAX_BYTES_TO_LOG}"));
+        }
+        Some(options)
+    }
+}
+
+pub struct LoggerSink {
+    max_bytes: usize,
+    context: Context,
+}
+
+impl LoggerSink {
+    pub fn open(options: &Options, context: Context) -> Self {
+        if !tracing::event_enabled!(target: EVENTS, tracing::Level::INFO) {
+            tracing::warn!("{}: shows no events, since log_level is below \"info\"", context.meter);
+        }
+        Self { max_bytes: options.max_bytes_to_log, context }
+    }
+}
+
+/// Hex, then text with a dot for each control character or stray byte.
+struct Dump<'a>(&'a [u8]);
+
+impl fmt::Display for Dump<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        for index in 0..HEX_BYTES {
+            match self.0.get(index) {
+                Some(byte) => write!(f, " {byte:02X}")?,
+                None => f.write_str("   ")?,
+            }
+        }
+        f.write_char(' ')?;
+        for chunk in self.0.utf8_chunks() {
+            let text = chunk.valid().chars().map(|char| if char.is_control() { '.' } else { char });
+            text.chain(chunk.invalid().iter().map(|_| '.')).try_for_each(|char| f.write_char(char))?;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for LoggerSink {
+    fn committed_marks(&self) -> Marks {
+        Marks::default()
+    }
+
+    fn recover(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        let (meter, mut headers) = (&self.context.meter, HeaderText::default());
+        for event in batch.events() {
+            // A slow terminal can make a batch take minutes.
+            meter.heartbeat().beat();
+            anyhow::ensure!(!self.context.stop.is_overdue(), "the time to stop ran out");
+            let body = Dump(&event.body[..event.body.len().min(self.max_bytes)]);
+            tracing::info!(target: EVENTS, "{meter}: Event: {{ headers:{} body:{body} }}", headers.of(&event));
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn commit(&mut self, _: &Marks) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn maintain(&mut self) -> anyhow::Result<Pace> {
+        Ok(Pace::PROMPT)
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
