@@ -3,30 +3,31 @@
 use std::time::Duration;
 
 use super::component::Component;
+use super::hdfs_files;
+use super::serializers::local_path;
 
 pub fn translate(sink: &Component) {
-    sink.set("type", "hdfs");
-    sink.set("path", sink.required("hdfs.path"));
-    sink.set_or("file_prefix", sink.text("hdfs.filePrefix"), "FlumeData");
-    sink.set("file_suffix", sink.text("hdfs.fileSuffix"));
-    sink.set_or("in_use_prefix", sink.text("hdfs.inUsePrefix"), "");
-    sink.set("in_use_suffix", sink.text("hdfs.inUseSuffix"));
-    sink.set("time_zone", sink.text("hdfs.timeZone"));
-    round(sink);
-    sink.set_or("roll_interval", sink.seconds("hdfs.rollInterval"), "30s");
-    sink.set_or("roll_size", sink.number("hdfs.rollSize"), 1024);
-    sink.set_or("roll_count", sink.number("hdfs.rollCount"), 10);
-    sink.set("idle_timeout", sink.seconds("hdfs.idleTimeout"));
-    sink.set("max_open_files", sink.number("hdfs.maxOpenFiles"));
-    sink.set("call_timeout", sink.millis("hdfs.callTimeout"));
-    match sink.text("hdfs.fileType") {
-        Some(kind) if kind.eq_ignore_ascii_case("DataStream") => {}
-        Some(kind) => sink.refuse_class("file type", &kind, &["DataStream"]),
-        None => sink.error(&sink.span, "shipper writes no SequenceFiles", "set hdfs.fileType = DataStream"),
+    let path = sink.required("hdfs.path");
+    match path.as_ref().and_then(|path| local_path(sink, path)) {
+        Some(local) => {
+            sink.set("type", "file");
+            sink.set("path", local);
+            // Hadoop's, whatever the umask.
+            sink.set("file_mode", "0644");
+            sink.without_effect(&[
+                "hdfs.callTimeout",
+                "hdfs.kerberosKeytab",
+                "hdfs.kerberosPrincipal",
+                "hdfs.proxyUser",
+            ]);
+        }
+        None => {
+            sink.set("type", "hdfs");
+            sink.set("path", path);
+            client(sink);
+        }
     }
-    if let Some(serializer) = sink.text("serializer").filter(|name| !name.eq_ignore_ascii_case("text")) {
-        sink.refuse_class("serializer", &serializer, &["text"]);
-    }
+    hdfs_files::translate(sink);
     sink.without_effect(&[
         "hdfs.batchSize",
         "hdfs.closeTries",
@@ -34,14 +35,13 @@ pub fn translate(sink: &Component) {
         "hdfs.retryInterval",
         "hdfs.rollTimerPoolSize",
         "hdfs.threadsPoolSize",
-        "hdfs.useLocalTimeStamp",
-        "hdfs.writeFormat",
+        "hdfs.useRawLocalFileSystem",
     ]);
 }
 
-fn round(sink: &Component) {
-    let unit = sink.choice("hdfs.roundUnit", &[("second", 1), ("minute", 60), ("hour", 3600)]).map_or(1, |unit| *unit);
-    let value = sink.number("hdfs.roundValue").map_or(1, |value| value.unsigned_abs());
-    let round = sink.flag("hdfs.round").filter(|round| **round);
-    sink.set("round", round.map(|round| round.with(Duration::from_secs(value.saturating_mul(unit)))));
+/// How the cluster is reached.
+fn client(sink: &Component) {
+    // Zero is Flume's "no limit". Ours is on time without progress, so its default serves.
+    let timeout = sink.millis("hdfs.callTimeout").filter(|timeout| !timeout.is_zero());
+    sink.set("call_timeout", timeout.map(|timeout| timeout.with(timeout.value.max(Duration::from_secs(1)))));
 }
