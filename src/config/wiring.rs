@@ -122,7 +122,7 @@ pub fn check_loops(
         let Some(options) = &source.options else { continue };
         let (name, input) = (&source.entry.key, Globs::read_by(options));
         let mut report = |span: &Span, message: String, help: &str| {
-            let reader = source.span_of(&["paths", "command", "spool_dir", "dir"]);
+            let reader = source.span_of(&["paths", "groups", "command", "spool_dir", "dir"]);
             let finding = Finding::error(span, message).help(help.to_owned());
             findings.add(finding.related(reader, format!("source {name:?} reads these files")));
         };

@@ -56,7 +56,7 @@ pub(super) fn take_text(records: &mut Records, raw: &mut [u8], start: usize) -> 
         return Text::Copied(text);
     }
     if length < raw.len() {
-        lines::clean(raw);
+        lines::clean(raw, false);
     }
     Text::InPlace(start..start + length)
 }

@@ -140,7 +140,7 @@ impl Decoder {
     }
 
     fn framing(&self) -> Framing {
-        Framing::new(self.charset, self.shared.max_raw_line_bytes())
+        Framing::new(self.charset, self.shared.max_raw_line_bytes(), self.shared.options.keep_carriage_return)
     }
 
     fn emit_held(&mut self, closing: Closing, emit: &mut impl FnMut(Batch)) {
@@ -190,7 +190,7 @@ impl Decoder {
         if whole > 0 && self.shared.is_plain(self.charset) {
             let offset = self.origin.position.offset;
             self.origin.pass(&rest[..whole]);
-            let cleaned = lines::clean(&mut rest[..whole]);
+            let cleaned = lines::clean(&mut rest[..whole], self.shared.options.keep_carriage_return);
             self.shared.report_zeros(&self.origin, offset, cleaned.hole_bytes);
             cuts.push(self.plain_cut(done..done + cleaned.length));
             return Some(whole);

@@ -15,12 +15,13 @@ pub struct Framing {
     lf: &'static [u8],
     /// The most that a body may have: a whole number of code units.
     max_bytes: usize,
+    keeps_cr: bool,
 }
 
 impl Framing {
-    pub fn new(charset: Charset, max_bytes: usize) -> Self {
+    pub fn new(charset: Charset, max_bytes: usize, keeps_cr: bool) -> Self {
         let (cr, lf) = charset.crlf();
-        Self { charset, cr, lf, max_bytes: max_bytes / lf.len() * lf.len() }
+        Self { charset, cr, lf, max_bytes: max_bytes / lf.len() * lf.len(), keeps_cr }
     }
 
     /// The end of the line feed that the byte 0x0A at `at` belongs to. In UTF-16 it may be half of another character.
@@ -94,7 +95,7 @@ impl Framing {
             let start = std::mem::replace(&mut next, self.line_end(whole, at)?);
             let body = &whole[start..next - self.lf.len()];
             let has_cr = if let [cr] = self.cr { body.last() == Some(cr) } else { body.ends_with(self.cr) };
-            Some(start..start + body.len() - if has_cr { self.cr.len() } else { 0 })
+            Some(start..start + body.len() - if has_cr && !self.keeps_cr { self.cr.len() } else { 0 })
         })
     }
 }
@@ -112,12 +113,13 @@ pub struct Cleaned {
     pub hole_bytes: usize,
 }
 
-/// Removes holes and the CR of each CRLF from whole lines, in place.
-pub fn clean(text: &mut [u8]) -> Cleaned {
+/// Removes holes from whole lines, in place, and the CR of each CRLF unless that is kept.
+pub fn clean(text: &mut [u8], keeps_cr: bool) -> Cleaned {
     let (mut length, mut hole_bytes) = (0, 0);
     // The bytes from `kept` to `searched` stay, and have yet to be moved down to `length`.
     let (mut kept, mut searched) = (0, 0);
-    while let Some(found) = memchr2(b'\r', 0, &text[searched..]) {
+    let cr = if keeps_cr { 0 } else { b'\r' };
+    while let Some(found) = memchr2(cr, 0, &text[searched..]) {
         let at = searched + found;
         let dropped = if text[at] == b'\r' {
             usize::from(text[at + 1] == b'\n')

@@ -19,6 +19,8 @@ pub struct Options {
     pub(super) max_line_bytes: Size,
     /// Converts from this [encoding](records.md#encodings) to UTF-8. Without it, bytes pass unchanged.
     pub(super) encoding: Charset,
+    /// Leaves the CR of a CRLF at the end of the event's body.
+    pub(super) keep_carriage_return: bool,
     /// Unwraps a [container runtime's log](records.md#container-logs).
     pub(super) format: Option<Format>,
     /// [Joins lines](records.md#multiline), such as those of a stack trace, into one event.
@@ -42,6 +44,7 @@ impl Default for Options {
         Self {
             max_line_bytes: Size::mib(16),
             encoding: Charset::default(),
+            keep_carriage_return: false,
             format: None,
             multiline: None,
             multiline_timeout: Period::seconds(2),

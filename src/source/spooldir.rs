@@ -12,13 +12,16 @@ use rustix::fs::Access;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::tail::FileKeys;
-use crate::disk::{Disk, if_found, parent_of};
+use super::tail::{FileKeys, whole_name};
+use crate::disk::{Disk, dir_mode_for, if_found, parent_of};
 use crate::flow::{Context, Keys, Source, Streams, Trial};
+use crate::java::Regex;
 use crate::records;
 use crate::tail::{Pattern, Settings, Spool, SpoolFolder, Tailer};
 use crate::units::Period;
 
+/// Markers are empty, and whoever tidies the folder has to see them.
+const MARKER_MODE: u32 = 0o644;
 const BAD_SUFFIX: &str = ".BAD";
 /// The names that copying programs and browsers give to a file until it is whole.
 const UNFINISHED: [&str; 5] = ["*.tmp", "*.part", "*.partial", "*.filepart", "*._COPYING_"];
@@ -38,12 +41,23 @@ struct OwnKeys {
     /// A glob of the names to ship. Unless it is set, `*.tmp`, `*.part`, `*.partial`, `*.filepart` and `*._COPYING_`
     /// are left alone.
     include: String,
-    /// Also looks in the folders below `spool_dir`.
+    /// A Java regex that must match all of a name to ship. If it is set, `*.tmp` and its like are not left alone.
+    #[serde(deserialize_with = "whole_name")]
+    include_regex: Option<Regex>,
+    /// A Java regex of the whole names of files and folders to leave out.
+    #[serde(deserialize_with = "whole_name")]
+    exclude_regex: Option<Regex>,
+    /// Which file is read first, by the time of its last change. Ties go by name.
+    consume_order: ConsumeOrder,
+    /// Also looks in the folders below `spool_dir`, except hidden ones.
     recursive_directory_search: bool,
     /// The ending that a shipped file is given.
     file_suffix: String,
     /// What becomes of a file once its lines are committed.
     delete_policy: DeletePolicy,
+    /// Leaves shipped files as they are, and marks each by an empty file in this folder, with its name and
+    /// `file_suffix`. A name is then shipped only once. A relative path starts at `spool_dir`.
+    tracker_dir: Option<PathBuf>,
     /// How long a file must be still to count as finished. Raise it if another host or user writes straight into the
     /// folder, and may stall for longer.
     settle_time: Period,
@@ -58,14 +72,25 @@ enum DeletePolicy {
     Immediate,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ConsumeOrder {
+    Oldest,
+    Youngest,
+}
+
 impl Default for OwnKeys {
     fn default() -> Self {
         Self {
             spool_dir: PathBuf::new(),
             include: "*".into(),
+            include_regex: None,
+            exclude_regex: None,
+            consume_order: ConsumeOrder::Oldest,
             recursive_directory_search: false,
             file_suffix: ".COMPLETED".into(),
             delete_policy: DeletePolicy::Never,
+            tracker_dir: None,
             settle_time: Period::seconds(5),
         }
     }
@@ -83,12 +108,21 @@ impl Options {
             keys.error("file_suffix", "file_suffix must be the end of a file name, such as \".COMPLETED\"");
             return None;
         }
+        if own.tracker_dir.is_some() && own.delete_policy == DeletePolicy::Immediate {
+            keys.error("tracker_dir", "tracker_dir keeps shipped files, and delete_policy deletes them; choose one");
+        }
         let levels = if own.recursive_directory_search { "**/" } else { "" };
         let pattern = Pattern::below(&own.spool_dir, &format!("{levels}{}", own.include))
             .map_err(|why| keys.error("include", format!("{:?} is not a valid glob: {why}", own.include)));
-        let mut settings = shared?.settings(keys, vec![pattern.ok()?], records?);
+        let mut settings = shared?.settings(keys, vec![pattern.ok()?.narrowed(own.include_regex.clone())], records?);
+        if own.recursive_directory_search {
+            settings.exclude.add_pattern(Pattern::below(&own.spool_dir, "**/.*/**").expect("the glob is valid"));
+        }
+        if let Some(regex) = &own.exclude_regex {
+            settings.exclude.set_regex(&own.spool_dir, regex.clone());
+        }
         let put_away = [&own.file_suffix, BAD_SUFFIX].map(|suffix| format!("*{}", globset::escape(suffix)));
-        let unfinished = UNFINISHED.into_iter().filter(|_| !keys.has("include"));
+        let unfinished = UNFINISHED.into_iter().filter(|_| !keys.has("include") && own.include_regex.is_none());
         let left_out: Vec<&str> = put_away.iter().map(String::as_str).chain(unfinished).collect();
         for glob in left_out {
             settings.exclude.add(glob).unwrap_or_else(|why| keys.error("file_suffix", why));
@@ -112,6 +146,12 @@ impl Options {
     fn check_folder(&self) -> anyhow::Result<()> {
         let dir = &self.own.spool_dir;
         ensure!(!dir.exists() || dir.is_dir(), "spool_dir {} is not a folder", dir.display());
+        if let Some(tracker) = self.own.tracker_dir.as_ref().map(|tracker| dir.join(tracker)) {
+            // Markers that cannot be seen would have every file shipped again.
+            if_found(rustix::fs::access(&tracker, Access::WRITE_OK | Access::EXEC_OK).map_err(io::Error::from))
+                .with_context(|| format!("shipped files cannot be marked in tracker_dir {}", tracker.display()))?;
+            return Ok(());
+        }
         if_found(rustix::fs::access(dir, Access::WRITE_OK).map_err(io::Error::from))
             .with_context(|| format!("shipped files cannot be renamed or deleted in spool_dir {}", dir.display()))?;
         Ok(())
@@ -119,8 +159,17 @@ impl Options {
 
     pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
         self.check_folder()?;
-        let folder = Folder { options: self.own.clone(), disk: context.disk.clone(), changed: Mutex::default() };
-        let spool = Spool { settle: self.own.settle_time.0, folder: Arc::new(folder) };
+        let spool_dir = self.settings.paths[0].root().to_owned();
+        let folder = Folder {
+            options: OwnKeys { spool_dir, ..self.own.clone() },
+            disk: context.disk.clone(),
+            changed: Mutex::default(),
+        };
+        let spool = Spool {
+            settle: self.own.settle_time.0,
+            is_youngest_first: self.own.consume_order == ConsumeOrder::Youngest,
+            folder: Arc::new(folder),
+        };
         Ok(Box::new(Tailer::open(
             Settings { spool: Some(spool), ..Settings::clone(&self.settings) },
             context,
@@ -137,8 +186,25 @@ struct Folder {
 }
 
 impl Folder {
+    /// The file in `tracker_dir` that stands for `path` with `suffix`.
+    fn marker(&self, path: &Path, suffix: &str) -> Option<PathBuf> {
+        let OwnKeys { spool_dir, tracker_dir, .. } = &self.options;
+        let mut marker = spool_dir.join(tracker_dir.as_ref()?).join(path.strip_prefix(spool_dir).ok()?);
+        marker.as_mut_os_string().push(suffix);
+        Some(marker)
+    }
+
+    fn mark(&self, marker: &Path) -> io::Result<()> {
+        self.disk.create_dirs(parent_of(marker), dir_mode_for(MARKER_MODE))?;
+        self.changed.lock().insert(parent_of(marker).to_owned());
+        self.disk.create(marker, MARKER_MODE).map(drop)
+    }
+
     /// A name may be used again, so what an earlier file of that name became is never overwritten.
     fn add_suffix(&self, path: &Path, suffix: &str) -> io::Result<()> {
+        if let Some(marker) = self.marker(path, suffix) {
+            return self.mark(&marker);
+        }
         self.changed.lock().insert(parent_of(path).to_owned());
         let with_ending = |ending: &str| PathBuf::from(OsString::from_iter([path.as_os_str(), ending.as_ref()]));
         match self.disk.rename(path, &with_ending(suffix)) {
@@ -161,6 +227,12 @@ impl SpoolFolder for Folder {
 
     fn set_aside(&self, path: &Path) -> io::Result<()> {
         self.add_suffix(path, BAD_SUFFIX)
+    }
+
+    fn is_put_away(&self, path: &Path) -> bool {
+        let mut markers =
+            [&self.options.file_suffix, BAD_SUFFIX].into_iter().filter_map(|suffix| self.marker(path, suffix));
+        markers.any(|marker| matches!(self.disk.length(&marker), Ok(Some(_))))
     }
 
     fn sync(&self) -> io::Result<()> {

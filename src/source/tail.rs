@@ -1,11 +1,14 @@
 //! The `tail` source: log files that grow and rotate.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::flow::{Context, Keys, Source, Streams, Trial};
+use crate::java::Regex;
 use crate::records;
 use crate::tail::{Exclusions, Pattern, Settings, Start, Tailer};
 use crate::units::{Period, Size};
@@ -15,11 +18,12 @@ pub struct Options(pub(super) Box<Settings>);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-#[schemars(extend("required" = ["paths"]))]
 struct OwnKeys {
     /// Globs of the files to follow, as a shell reads them, with `**` for any depth of folders. A name that starts with
-    /// `.` matches only if the glob's last part does too.
+    /// `.` matches only if the glob's last part does too. Default: required, unless there are `groups`.
     paths: Vec<String>,
+    /// [File groups](tailing.md#file-groups): tables of `dir`, `name_regex` and, if wanted, `headers`. Default: none.
+    groups: Vec<Group>,
     /// Globs of the places to which files are rotated, if that is not beside the log.
     rotated_paths: Vec<String>,
     /// Where to begin in the files that are there at the very first start. Later starts resume.
@@ -30,6 +34,23 @@ struct OwnKeys {
     /// The most bytes of deleted files to keep open until they are shipped. Beyond it files are given up, and their
     /// unread lines lost. Default: no limit.
     max_deleted_bytes: Option<Size>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    /// The folder of the files, taken as it is written.
+    dir: PathBuf,
+    /// A Java regex that must match all of a file's name.
+    #[serde(deserialize_with = "whole_name")]
+    name_regex: Regex,
+    /// The headers of each event from these files.
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+}
+
+pub(super) fn whole_name<'de, D: Deserializer<'de>, T: From<Regex>>(deserializer: D) -> Result<T, D::Error> {
+    Regex::whole(&String::deserialize(deserializer)?).map(T::from).map_err(de::Error::custom)
 }
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
@@ -134,10 +155,20 @@ impl Options {
     pub fn read(keys: &mut impl Keys) -> Option<Self> {
         let (own, shared, records) = (keys.read::<OwnKeys>(), keys.read::<FileKeys>(), records::Options::read(keys));
         let own = own?;
-        if own.paths.is_empty() {
+        if own.paths.is_empty() && own.groups.is_empty() {
             keys.error("paths", "paths must name the files to follow, as in paths = [\"/var/log/app/*.log\"]");
         }
-        let paths = patterns(keys, "paths", &own.paths);
+        let mut paths = Vec::new();
+        for group in own.groups {
+            match Pattern::named(&group.dir, group.name_regex) {
+                Ok(mut pattern) => {
+                    pattern.headers = group.headers.into_iter().collect();
+                    paths.push(pattern);
+                }
+                Err(why) => keys.error("groups", format!("name_regex names no file: {why}")),
+            }
+        }
+        paths.extend(patterns(keys, "paths", &own.paths));
         Some(Self(Box::new(Settings {
             rotated_paths: patterns(keys, "rotated_paths", &own.rotated_paths),
             start: match own.start_at {

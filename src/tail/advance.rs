@@ -204,9 +204,18 @@ impl Tailer {
     }
 
     pub(super) fn enqueue(&mut self, key: Key) {
-        if !std::mem::replace(&mut self.table[key].is_queued, true) {
-            self.ready.push_back(key);
+        if std::mem::replace(&mut self.table[key].is_queued, true) {
+            return;
         }
+        let Some(spool) = &self.settings.spool else { return self.ready.push_back(key) };
+        // Spooled files do not take turns. An archive that has the decompressor goes first, as others wait for it.
+        let rank = |key: Key| {
+            let record = &self.table.contains(key).then(|| &self.table[key])?.record;
+            let time = if spool.is_youngest_first { -record.stamp.modified } else { record.stamp.modified };
+            Some((self.inflating != Some(key), time, &record.path))
+        };
+        let place = self.ready.partition_point(|&other| rank(other) <= rank(key));
+        self.ready.insert(place, key);
     }
 
     /// Has the generation inspected and advanced again after `delay` at the latest.

@@ -95,7 +95,7 @@ impl Tailer {
             || self.table.iter().map(|(_, generation)| generation).filter(|generation| generation.is_shipped());
         let backlog = self.unread_bytes();
         if self.table.len() == 0 && self.settings.spool.is_none() && self.agenda.troubles.is_empty() {
-            let patterns: Vec<_> = self.settings.paths.iter().map(|pattern| pattern.text()).collect();
+            let patterns: Vec<_> = self.settings.paths.iter().map(ToString::to_string).collect();
             let message = format!("no file matches {} yet", patterns.join(" or "));
             tracing::info!("{}: {message}", self.meter);
             self.meter.remark(message);

@@ -1,7 +1,11 @@
 use std::ffi::OsStr;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+
+use crate::event::Headers;
+use crate::java::Regex;
 
 /// A glob of files, as a shell reads it, with `**` for any depth of folders.
 #[derive(Clone, Debug)]
@@ -11,6 +15,10 @@ pub struct Pattern {
     /// What follows the root.
     rest: String,
     matcher: Matcher,
+    /// Narrows the glob to the files whose whole name it matches.
+    name: Option<Regex>,
+    /// For the events of its files.
+    pub headers: Headers,
 }
 
 #[derive(Clone, Debug)]
@@ -39,12 +47,35 @@ fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
+/// A name that a regex cannot judge within its bound on work counts as not matched.
+fn is_match(regex: &Regex, name: &OsStr) -> bool {
+    regex.is_match(name.as_encoded_bytes()) == Ok(true)
+}
+
 impl Pattern {
+    fn new(root: PathBuf, rest: String, matcher: Matcher) -> Self {
+        Self { root, rest, matcher, name: None, headers: Headers::default() }
+    }
+
+    /// The files in `folder`, hidden ones too, whose whole name `regex` matches.
+    pub fn named(folder: &Path, regex: Regex) -> Result<Self, String> {
+        let mut pattern = Self::below(folder, &regex.covering_glob())?;
+        if let Matcher::Glob { matches_hidden, .. } = &mut pattern.matcher {
+            *matches_hidden = true;
+        }
+        Ok(pattern.narrowed(Some(regex)))
+    }
+
+    /// Only those of its files whose whole name `regex` matches.
+    pub fn narrowed(self, regex: Option<Regex>) -> Self {
+        Self { name: regex, ..self }
+    }
+
     /// Exactly this file, whatever characters its name has.
     pub fn literal(path: impl AsRef<Path>) -> Self {
         let path = absolute(path.as_ref());
         let rest = globset::escape(&path.file_name().unwrap_or_default().to_string_lossy());
-        Self { root: path.parent().unwrap_or(&path).to_owned(), rest, matcher: Matcher::Literal(path) }
+        Self::new(path.parent().unwrap_or(&path).to_owned(), rest, Matcher::Literal(path))
     }
 
     pub fn glob(text: &str) -> Result<Self, String> {
@@ -69,15 +100,15 @@ impl Pattern {
             matches_hidden: name.starts_with('.'),
             folders,
         };
-        Ok(Self { root: absolute(root), rest, matcher })
+        Ok(Self::new(absolute(root), rest, matcher))
     }
 
-    /// The pattern as an absolute glob.
+    /// The pattern as an absolute glob, which matches more if a regex narrows it.
     pub fn text(&self) -> String {
         format!("{}/{}", globset::escape(self.root.to_string_lossy().trim_end_matches('/')), self.rest)
     }
 
-    pub(super) fn root(&self) -> &Path {
+    pub fn root(&self) -> &Path {
         &self.root
     }
 
@@ -90,7 +121,10 @@ impl Pattern {
 
     pub(super) fn matches(&self, path: &Path) -> bool {
         let skips_hidden = matches!(self.matcher, Matcher::Glob { matches_hidden: false, .. });
-        !(skips_hidden && path.file_name().is_some_and(is_hidden)) && self.covers(path)
+        let name = path.file_name().unwrap_or_default();
+        !(skips_hidden && is_hidden(name))
+            && self.covers(path)
+            && self.name.as_ref().is_none_or(|regex| is_match(regex, name))
     }
 
     /// Whether the glob matches `path`, be the file hidden or not.
@@ -114,11 +148,22 @@ impl Pattern {
     }
 }
 
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(regex) => write!(f, "the regex {regex} in {}", self.root.display()),
+            None => f.write_str(&self.text()),
+        }
+    }
+}
+
 /// Files to leave out, hidden ones too. A glob with no `/` applies to the file's name in any folder.
 #[derive(Clone, Debug, Default)]
 pub struct Exclusions {
     names: Vec<GlobMatcher>,
     paths: Vec<Pattern>,
+    /// A folder, and a regex of the names of files and folders below it.
+    named: Option<(PathBuf, Regex)>,
 }
 
 impl Exclusions {
@@ -133,12 +178,25 @@ impl Exclusions {
         Ok(())
     }
 
+    pub fn add_pattern(&mut self, pattern: Pattern) {
+        self.paths.push(pattern);
+    }
+
+    /// Leaves out the files and whole folders below `root` whose whole name `regex` matches.
+    pub fn set_regex(&mut self, root: &Path, regex: Regex) {
+        self.named = Some((absolute(root), regex));
+    }
+
     pub(super) fn matches(&self, path: &Path) -> bool {
-        self.names.iter().any(|glob| path.file_name().is_some_and(|name| glob.is_match(name)))
+        let is_named = |(root, regex): &(PathBuf, Regex)| {
+            path.strip_prefix(root).is_ok_and(|rest| rest.iter().any(|name| is_match(regex, name)))
+        };
+        self.named.as_ref().is_some_and(is_named)
+            || self.names.iter().any(|glob| path.file_name().is_some_and(|name| glob.is_match(name)))
             || self.paths.iter().any(|pattern| pattern.covers(path))
     }
 
-    /// As absolute globs.
+    /// As absolute globs, less the regex.
     pub fn texts(&self) -> Vec<String> {
         let names = self.names.iter().map(|name| format!("/**/{}", name.glob()));
         names.chain(self.paths.iter().map(Pattern::text)).collect()

@@ -25,8 +25,6 @@ pub struct Settings {
     pub flush_unterminated_after: Option<Duration>,
     /// The most bytes of deleted files to keep open.
     pub max_deleted_bytes: Option<u64>,
-    /// The headers of every event.
-    pub headers: Headers,
     pub file_header: Option<String>,
     pub basename_header: Option<String>,
     pub offset_header: Option<String>,
@@ -39,6 +37,8 @@ pub struct Settings {
 pub struct Spool {
     /// A file is finished once it has been still for this long and nobody is seen writing it.
     pub settle: Duration,
+    /// Files are read one at a time, by the time of their last change.
+    pub is_youngest_first: bool,
     pub folder: Arc<dyn SpoolFolder>,
 }
 
@@ -47,6 +47,8 @@ pub trait SpoolFolder: Send + Sync {
     fn complete(&self, path: &Path) -> io::Result<()>;
     /// Takes a file that cannot be read out of the patterns.
     fn set_aside(&self, path: &Path) -> io::Result<()>;
+    /// Whether the above has been done to a file that has stayed where it was.
+    fn is_put_away(&self, path: &Path) -> bool;
     /// Makes the above durable.
     fn sync(&self) -> io::Result<()>;
 }
@@ -71,7 +73,6 @@ impl Settings {
             change_events: true,
             flush_unterminated_after: None,
             max_deleted_bytes: None,
-            headers: Headers::default(),
             file_header: None,
             basename_header: None,
             offset_header: None,
@@ -82,7 +83,11 @@ impl Settings {
 
     /// The pattern that asks for `path`.
     pub(super) fn pattern_of(&self, path: &Path) -> Option<&Pattern> {
-        self.paths.iter().find(|pattern| pattern.matches(path)).filter(|_| !self.exclude.matches(path))
+        let is_put_away = || self.spool.as_ref().is_some_and(|spool| spool.folder.is_put_away(path));
+        self.paths
+            .iter()
+            .find(|pattern| pattern.matches(path))
+            .filter(|_| !self.exclude.matches(path) && !is_put_away())
     }
 
     pub(super) fn wants(&self, path: &Path) -> bool {
@@ -96,7 +101,8 @@ impl Settings {
     pub(super) fn headers_for(&self, label: &Name) -> Headers {
         let basename = label.file_name().unwrap_or_default();
         let wanted = [(&self.file_header, label.as_os_str()), (&self.basename_header, basename)];
-        wanted.into_iter().fold(self.headers.clone(), |headers, (name, value)| match name {
+        let of_pattern = self.pattern_of(label).map(|pattern| pattern.headers.clone()).unwrap_or_default();
+        wanted.into_iter().fold(of_pattern, |headers, (name, value)| match name {
             Some(name) => headers.with(name, &value.to_string_lossy()),
             None => headers,
         })

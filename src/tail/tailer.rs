@@ -173,6 +173,10 @@ impl Tailer {
 
     /// Gives turns for one slice, and says whether the channels can take more.
     fn read_some(&mut self, outlet: &mut Outlet) -> bool {
+        if self.settings.spool.is_some() && !self.has_scanned {
+            // The file that is to go first may not have been found yet.
+            return true;
+        }
         let started = Instant::now();
         while outlet.ready(Duration::ZERO) {
             let Some(key) = (started.elapsed() < SLICE).then(|| self.ready.pop_front()).flatten() else { return true };
@@ -226,8 +230,9 @@ impl Source for Tailer {
                 self.poll();
             }
             self.run_timers(now);
+            let had_scanned = self.has_scanned;
             self.discover(SLICE);
-            if self.table.save_by().is_some_and(|due| due <= Instant::now()) {
+            if had_scanned != self.has_scanned || self.table.save_by().is_some_and(|due| due <= Instant::now()) {
                 self.save();
             }
             let has_room = self.read_some(outlet);

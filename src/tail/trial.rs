@@ -19,7 +19,7 @@ impl Settings {
             let known = trial.findings.len();
             let files = self.find(pattern, trial);
             if files.is_empty() && trial.findings.len() == known {
-                let message = format!("no file matches {}", pattern.text());
+                let message = format!("no file matches {pattern}");
                 if needs_files { trial.fail(message) } else { trial.note(message) }
             }
             let (mut readable, mut unreadable) = (0, 0);
@@ -35,10 +35,10 @@ impl Settings {
                 }
             }
             if readable > MAX_SHOWN {
-                trial.note(format_args!("and {} more that match {}", readable - MAX_SHOWN, pattern.text()));
+                trial.note(format_args!("and {} more that match {pattern}", readable - MAX_SHOWN));
             }
             if unreadable > MAX_SHOWN {
-                trial.fail(format_args!("nor {} more that match {}", unreadable - MAX_SHOWN, pattern.text()));
+                trial.fail(format_args!("nor {} more that match {pattern}", unreadable - MAX_SHOWN));
             }
         }
     }

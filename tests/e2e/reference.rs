@@ -244,7 +244,7 @@ fn the_schema_refuses_wrong_keys_and_types_as_the_parser_does() {
         ["roll_count = 'many'", "roll_size = true", "round = 'hourly'", "max_open_files = 0", "file_mode = 640"];
     let log_sinks = ["log.retention.days = 1", "log.segment.bytes = 1", "partitions = 1.5"];
     let mut files = vec![
-        pipeline("type = 'tail'", CHANNEL, SINK),
+        pipeline("type = 'spooldir'", CHANNEL, SINK),
         pipeline(SOURCE, "type = 'memry'", SINK),
         pipeline(SOURCE, "capacity = 5", SINK),
         pipeline(SOURCE, CHANNEL, "type = 'file'"),

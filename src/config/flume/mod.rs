@@ -20,6 +20,8 @@ mod selectors;
 mod serializers;
 mod sinks;
 mod sources;
+mod spooldir;
+mod taildir;
 mod types;
 mod unread;
 mod variables;

@@ -8,6 +8,8 @@ pub const TYPES: &[Type] = &[
     // One line a type.
     Type { alias: "exec", class: "source.ExecSource", translate: exec::translate },
     Type { alias: "seq", class: "source.SequenceGeneratorSource", translate: seq },
+    Type { alias: "spooldir", class: "source.SpoolDirectorySource", translate: super::spooldir::translate },
+    Type { alias: "taildir", class: "source.taildir.TaildirSource", translate: super::taildir::translate },
 ];
 
 fn seq(source: &Component) {

@@ -4,6 +4,7 @@
 //! back-references, atomic groups) is first tried there without those parts, and then within a bound.
 
 mod cursor;
+mod glob;
 mod matcher;
 mod parser;
 mod replacement;
