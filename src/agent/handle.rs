@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::Seat;
 use crate::flow::Stop;
 use crate::telemetry::Meter;
 
@@ -66,6 +67,8 @@ pub struct Component {
     pub type_name: &'static str,
     /// The channels that a source fills, or the one that a sink drains.
     pub channels: Vec<String>,
+    /// A sink's place in its group.
+    pub seat: Option<Seat>,
     /// It keeps counting across reloads.
     pub meter: Meter,
 }

@@ -2,7 +2,9 @@
 
 pub mod data_dir;
 pub mod dead_letters;
+mod group;
 mod handle;
+mod held;
 mod leftovers;
 mod pipeline;
 mod plan;
@@ -18,6 +20,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use group::Seat;
 pub use handle::{Component, Handle, Kind, Phase, ReloadOutcome};
 pub use report::Report;
 pub use runner::{Ending, Runner};

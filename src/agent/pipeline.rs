@@ -10,8 +10,8 @@ use anyhow::Context as _;
 
 use super::plan::{Kept, is_alone};
 use super::task::Task;
-use super::{Component, Ending, Handle, Kind, Runner, WiredChannel, leftovers};
-use crate::config::{AgentConfig, ChannelConfig, SourceConfig};
+use super::{Component, Ending, Handle, Kind, Runner, Seat, WiredChannel, leftovers};
+use crate::config::{AgentConfig, ChannelConfig, GroupConfig, SourceConfig};
 use crate::disk::{Disk, RealDisk};
 use crate::event::BufferPool;
 use crate::flow::{Context, Ledger, Once, Outlet, Source, Stop};
@@ -42,6 +42,7 @@ struct RunningSink {
     channel: String,
     /// Has it take no more batches.
     leave: Stop,
+    seat: Option<Seat>,
 }
 
 /// What went wrong as components closed.
@@ -118,11 +119,18 @@ impl Pipeline {
         }
         let wired = &self.channels[&channel.name].wired;
         wired.channel.resize(channel.options.capacity());
+        // The members of a group are opened together.
+        let seats_in = |group: &GroupConfig| {
+            let opened = group.sinks.iter().filter(|name| sinks.iter().any(|(_, context)| context.name == **name));
+            Seat::for_all(group, opened.cloned().collect(), wired.channel.clone())
+        };
+        let is_alone = is_alone(config, &channel.name);
+        let seats: Vec<_> = config.groups.iter().filter(|_| !is_alone).flat_map(seats_in).collect();
         for (sink, context) in sinks {
-            let runner = wired.runner(sink, is_alone(config, &channel.name), context.clone());
-            let (name, leave) = (context.name.clone(), runner.leave());
-            self.sinks
-                .insert(name, RunningSink { task: task_of(runner, context), channel: channel.name.clone(), leave });
+            let seat = seats.iter().find(|seat| seat.sink() == context.name).cloned();
+            let runner = wired.runner(sink, is_alone, context.clone()).seated(seat.clone());
+            let (name, leave, channel) = (context.name.clone(), runner.leave(), channel.name.clone());
+            self.sinks.insert(name, RunningSink { task: task_of(runner, context), channel, leave, seat });
         }
         Ok(())
     }
@@ -148,6 +156,7 @@ impl Pipeline {
         let sinks = config.sinks.iter().map(|one| (Kind::Sink, &one.name, one.type_name, vec![one.channel.clone()]));
         let components = sources.chain(channels).chain(sinks).map(|(kind, name, type_name, channels)| Component {
             meter: self.meter(kind, name),
+            seat: self.sinks.get(name).filter(|_| kind == Kind::Sink).and_then(|sink| sink.seat.clone()),
             name: name.clone(),
             kind,
             type_name,
@@ -194,7 +203,7 @@ impl Pipeline {
 
         sources.iter().for_each(|(_, task)| task.context.stop.request(grace));
         channels.values().for_each(|channel| channel.context.stop.request(grace));
-        for (name, RunningSink { task, channel, leave }) in &sinks {
+        for (name, RunningSink { task, channel, leave, .. }) in &sinks {
             let Some(staying) = self.channels.get(channel) else {
                 task.context.stop.request(grace);
                 continue;

@@ -34,11 +34,18 @@ impl Kept {
                 && is_alone(old, &sink.channel) == is_alone(new, &sink.channel)
                 && old.sinks.iter().any(|old| (&old.name, old.digest) == (&sink.name, sink.digest))
         });
-        Self {
-            sources: sources.map(|source| source.name.clone()).collect(),
-            sinks: sinks.map(|sink| sink.name.clone()).collect(),
-            channels,
+        let mut sinks: BTreeSet<_> = sinks.map(|sink| sink.name.clone()).collect();
+        // The members of a group stay or go together. A group that stays has the same members in both files.
+        for (these, others) in [(old, new), (new, old)] {
+            for group in &these.groups {
+                let is_same =
+                    others.groups.iter().any(|other| (&other.name, other.digest) == (&group.name, group.digest));
+                if !is_same || !group.sinks.iter().all(|name| sinks.contains(name)) {
+                    sinks.retain(|name| !group.sinks.contains(name));
+                }
+            }
         }
+        Self { sources: sources.map(|source| source.name.clone()).collect(), sinks, channels }
     }
 
     /// What goes from `old` to `new`, in words.

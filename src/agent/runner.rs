@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
+use super::Seat;
 use super::dead_letters::{DeadLetters, LOOK_INTERVAL};
-use crate::event::{Batch, Marks};
-use crate::flow::{Channel, Context, Horizon, Lookout, Sink, Stage, Stop, Take, Ticket};
-use crate::telemetry::Gauge;
+use super::held::Held;
+use crate::event::Marks;
+use crate::flow::{Channel, Context, Horizon, Lookout, Sink, Stage, Stop, Take};
 
 /// Batches are kept until they are committed, so this much of them forces a commit.
 const HELD_BYTES: usize = 12 << 20;
@@ -21,6 +22,9 @@ const PAUSE_POLL: (Duration, Duration) = (Duration::from_micros(200), Duration::
 const QUIET_PAUSE: Duration = Duration::from_secs(3);
 /// How often a sink that has a question looks for the answer.
 const ANSWER_POLL: Duration = Duration::from_millis(250);
+/// The longest wait after an error. A member of a group has a shorter one, since the others wait for its end.
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_MEMBER_BACKOFF: Duration = Duration::from_secs(1);
 const WRITING: &str = "writing";
 
 /// How far a sink had got when it was closed.
@@ -34,16 +38,12 @@ pub enum Ending {
 /// Dropping it gives the channel back what it has not committed.
 pub struct Runner {
     sink: Box<dyn Sink>,
-    channel: Arc<dyn Channel>,
+    held: Held,
     /// `None` if other sinks share the channel: then none of them has all of a stream up to any mark.
     stage: Option<Stage>,
     context: Context,
     leave: Stop,
     lookout: Lookout,
-    /// Taken and not yet committed, oldest first. Replayed dead letters have no ticket.
-    held: Vec<(Batch, Option<Ticket>)>,
-    held_events: u64,
-    held_bytes: usize,
     /// How many of `held` the sink has accepted since it last recovered.
     written: usize,
     dead_letters: DeadLetters,
@@ -57,18 +57,14 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(sink: Box<dyn Sink>, channel: Arc<dyn Channel>, stage: Option<Stage>, context: Context) -> Self {
-        context.meter.set(Gauge::HeldEvents, 0);
         Self {
             dead_letters: DeadLetters::new(sink.committed_marks()),
             sink,
-            channel,
+            held: Held::new(channel, context.meter.clone()),
             stage,
             context,
             leave: Stop::default(),
             lookout: Lookout::default(),
-            held: Vec::new(),
-            held_events: 0,
-            held_bytes: 0,
             written: 0,
             first_written_at: Instant::now(),
             paused_since: None,
@@ -84,6 +80,15 @@ impl Runner {
         self
     }
 
+    /// Makes it a member of a sink group, if it has a seat in one.
+    pub fn seated(mut self, seat: Option<Seat>) -> Self {
+        if let Some(seat) = seat.clone() {
+            self.leave.on_request(move || seat.wake());
+        }
+        self.held.seat = seat;
+        self
+    }
+
     /// When this is requested, the runner closes its sink without draining the channel.
     pub fn leave(&self) -> Stop {
         self.leave.clone()
@@ -93,7 +98,7 @@ impl Runner {
     pub fn run(mut self) -> Ending {
         let delays = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
-            .with_max_delay(Duration::from_secs(5))
+            .with_max_delay(if self.held.seat.is_some() { MAX_MEMBER_BACKOFF } else { MAX_BACKOFF })
             .without_max_times();
         let (mut backoff, mut cause) = (delays.build(), None);
         loop {
@@ -122,18 +127,22 @@ impl Runner {
     /// Does the next thing, waiting at most `patience` for a batch. Once the sink is closed, it
     /// says how that went. After an error, the next step starts over from the last commit.
     pub fn step(&mut self, patience: Duration) -> anyhow::Result<Option<Ending>> {
-        if self.needs_recovery {
-            self.written = 0;
-            self.dead_letters.clear();
-            self.sink.recover().inspect_err(|_| self.is_failing = true)?;
-        }
-        let outcome = self.advance(patience);
+        let outcome = self.recover().and_then(|()| self.advance(patience));
         self.needs_recovery = outcome.is_err();
         self.is_failing |= outcome.is_err();
         if outcome.is_err() {
             self.owes_proof |= self.leave_to_other_sinks();
         }
         outcome
+    }
+
+    fn recover(&mut self) -> anyhow::Result<()> {
+        if !self.needs_recovery {
+            return Ok(());
+        }
+        self.written = 0;
+        self.dead_letters.clear();
+        self.sink.recover()
     }
 
     fn advance(&mut self, patience: Duration) -> anyhow::Result<Option<Ending>> {
@@ -145,7 +154,7 @@ impl Runner {
             commit_in = pace.commit_within.saturating_sub(self.first_written_at.elapsed());
         }
         let cannot_take_more =
-            pace.paused.is_some() || (self.held_bytes >= HELD_BYTES && self.written == self.held.len());
+            pace.paused.is_some() || (self.held.memory_bytes() >= HELD_BYTES && self.written == self.held.len());
         if commit_in.is_zero() || (self.written > 0 && cannot_take_more) {
             self.commit()?;
         } else if self.must_close() {
@@ -156,7 +165,7 @@ impl Runner {
             self.note_health();
             if self.written == self.held.len() && !self.hold_replayed() {
                 match self.take(commit_in.min(pace.wake_after).min(patience).min(LOOK_INTERVAL))? {
-                    Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),
+                    Take::Batch(batch, ticket) => self.held.push(batch, Some(ticket)),
                     Take::Idle => return Ok(None),
                     Take::End => return self.close().map(Some),
                 }
@@ -173,7 +182,7 @@ impl Runner {
     /// Says whether the sink is left without a question.
     fn seek_answer(&mut self) -> anyhow::Result<bool> {
         let Some(question) = self.sink.question() else { return Ok(true) };
-        let answer = self.lookout.ask(question, &*self.channel, &self.context.meter);
+        let answer = self.lookout.ask(question, &*self.held.channel, &self.context.meter);
         answer.map_or(Ok(false), |time_ms| self.sink.has_all_before(time_ms).map(|()| true))
     }
 
@@ -192,10 +201,10 @@ impl Runner {
     }
 
     fn take(&mut self, wait: Duration) -> anyhow::Result<Take> {
-        let is_in_burst = self.held.last().is_some_and(|(batch, _)| batch.text_bytes() >= BURST_BYTES);
-        match self.channel.take(if is_in_burst { BURST_GAP.min(wait) } else { Duration::ZERO }) {
+        let is_in_burst = self.held.batches().next_back().is_some_and(|batch| batch.text_bytes() >= BURST_BYTES);
+        match self.held.take(if is_in_burst { BURST_GAP.min(wait) } else { Duration::ZERO }) {
             Take::Idle => {
-                self.sink.flush().map(|()| self.context.meter.heartbeat().rest_during(|| self.channel.take(wait)))
+                self.sink.flush().map(|()| self.context.meter.heartbeat().rest_during(|| self.held.take(wait)))
             }
             taken => Ok(taken),
         }
@@ -204,15 +213,7 @@ impl Runner {
     /// Says whether there was a batch of dead letters to replay.
     fn hold_replayed(&mut self) -> bool {
         let batch = if self.context.stop.is_requested() { None } else { self.dead_letters.next_replayed() };
-        batch.map(|batch| self.hold(batch, None)).is_some()
-    }
-
-    fn hold(&mut self, batch: Batch, ticket: Option<Ticket>) {
-        self.context.meter.tap().offer(&batch);
-        self.held_events += batch.len() as u64;
-        self.context.meter.set(Gauge::HeldEvents, self.held_events);
-        self.held_bytes += batch.memory_bytes();
-        self.held.push((batch, ticket));
+        batch.map(|batch| self.held.push(batch, None)).is_some()
     }
 
     /// Gives back what it holds if other sinks could deliver it, and says whether it did. Until
@@ -221,22 +222,18 @@ impl Runner {
         if self.stage.is_some() {
             return false;
         }
-        let mut tickets = Vec::new();
-        for (batch, ticket) in self.held.extract_if(.., |(_, ticket)| ticket.is_some()) {
-            self.held_events -= batch.len() as u64;
-            self.held_bytes -= batch.memory_bytes();
-            tickets.extend(ticket);
-        }
-        self.context.meter.set(Gauge::HeldEvents, self.held_events);
-        self.channel.give_back(&tickets);
-        !tickets.is_empty()
+        self.held.seat.iter().for_each(Seat::rest);
+        self.held.give_back()
     }
 
     fn write_next(&mut self) -> anyhow::Result<()> {
         if self.written == 0 {
             self.first_written_at = Instant::now();
         }
-        let (batch, _) = &self.held[self.written];
+        let batch = self.held.get(self.written);
+        if self.held.seat.is_some() && !batch.is_empty() {
+            self.sink.check_destination()?;
+        }
         let written = self.sink.write(batch);
         self.dead_letters.add(self.sink.take_rejected(), batch.marks());
         written?;
@@ -245,25 +242,12 @@ impl Runner {
     }
 
     fn commit(&mut self) -> anyhow::Result<()> {
-        let added = self.held[..self.written].iter().flat_map(|(batch, _)| batch.marks().iter()).collect();
+        let added = self.held.batches().take(self.written).flat_map(|batch| batch.marks().iter()).collect();
         let mut marks = self.stage.as_ref().map_or_else(Marks::default, |stage| stage.marks_with(&added));
         self.dead_letters.replay_mark(&added).into_iter().for_each(|mark| marks.advance(mark));
-        let (dead_events, dead_bytes) = self.dead_letters.commit(&self.context)?;
+        let dead = self.dead_letters.commit(&self.context)?;
         self.sink.commit(&marks)?;
-
-        let meter = &self.context.meter;
-        let (mut tickets, mut events, mut bytes) = (Vec::with_capacity(self.written), 0, 0);
-        for (batch, ticket) in self.held.drain(..std::mem::take(&mut self.written)) {
-            self.held_bytes -= batch.memory_bytes();
-            (events, bytes) = (events + batch.len() as u64, bytes + batch.text_bytes() as u64);
-            meter.record_delay(batch.read_at().elapsed(), batch.len() as u64);
-            tickets.extend(ticket);
-        }
-        meter.count(events - dead_events, bytes - dead_bytes);
-        self.owes_proof &= events == 0;
-        self.held_events -= events;
-        meter.set(Gauge::HeldEvents, self.held_events);
-        self.channel.commit(&tickets);
+        self.owes_proof &= self.held.commit(std::mem::take(&mut self.written), dead) == 0;
         self.dead_letters.confirm(&added, &self.context);
         Ok(())
     }
@@ -271,8 +255,8 @@ impl Runner {
     fn pause(&mut self, cause: &str, patience: Duration) -> anyhow::Result<Option<Ending>> {
         if self.held.is_empty() {
             // The channel may have ended, and then there is no room to wait for.
-            match self.channel.take(Duration::ZERO) {
-                Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),
+            match self.held.take(Duration::ZERO) {
+                Take::Batch(batch, ticket) => self.held.push(batch, Some(ticket)),
                 Take::Idle => {}
                 Take::End => return self.close().map(Some),
             }
@@ -307,17 +291,11 @@ impl Runner {
         if has_seen_the_end && self.held.is_empty() {
             return Ok(Ending::Complete);
         }
-        match self.channel.take(Duration::ZERO) {
+        match self.held.take(Duration::ZERO) {
             Take::End if self.held.is_empty() => return Ok(Ending::Complete),
-            Take::Batch(batch, ticket) => self.hold(batch, Some(ticket)),
+            Take::Batch(batch, ticket) => self.held.push(batch, Some(ticket)),
             Take::End | Take::Idle => {}
         }
         Ok(Ending::Unfinished(None))
-    }
-}
-
-impl Drop for Runner {
-    fn drop(&mut self) {
-        self.channel.give_back(&self.held.iter().filter_map(|(_, ticket)| *ticket).collect::<Vec<_>>());
     }
 }

@@ -36,6 +36,9 @@ pub fn remarks(status: &Status) -> Vec<(Weight, String)> {
                 format!("{} is held up for {}: {}", fault.subject, span(fault.age_seconds), fault.cause),
             );
         }
+        if let Some(group) = component.group.as_ref().filter(|_| component.standing_by) {
+            add(Weight::Note, format!("stands by in the group {group}"));
+        }
         component.lost.iter().for_each(|(name, total)| add(Weight::Alarm, format!("LOST: {name} = {total}")));
         if let Some(seconds) = component.full_in_seconds {
             let what = if component.kind == Kind::Sink { "its spool" } else { "it" };

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::findings::{Finding, Findings};
+use super::groups::{self, GroupConfig, Members};
 use super::section::Section;
 use super::tree::{Entry, Node, Value};
 use super::wiring::{self, Part};
@@ -19,7 +20,7 @@ use crate::units::{Period, Size};
 const MAX_NAME_BYTES: usize = 100;
 /// Of each kind, in one agent.
 pub const MAX_COMPONENTS: usize = 1000;
-const GROUPS: [&str; 3] = ["sources", "channels", "sinks"];
+const GROUPS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -122,7 +123,12 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
         let channels = keys.read().filter(|_| keys.is_sound("channel")).map(|link: SinkLink| vec![link.channel]);
         (channels, kind.and_then(|kind| SinkOptions::read(kind, keys)))
     });
-    let (sources, channels, sinks) = (sources?, channels?, sinks?);
+    let groups = read_group(agent, "sinkgroup", groups::TYPES, findings, |kind, keys| {
+        let sinks = keys.read().filter(|_| keys.is_sound("sinks")).map(|members: Members| members.sinks);
+        (sinks, kind.and_then(|kind| groups::read(kind, keys)))
+    });
+    let (sources, channels, sinks, groups) = (sources?, channels?, sinks?, groups?);
+    groups::check_members(&groups, &sinks, findings);
     let data_dir = keys.as_ref().and_then(|keys| keys.data_dir.as_deref());
     wiring::check_links(agent, &sources, &channels, &sinks, findings);
     wiring::check_loops(agent, data_dir, &sources, &channels, &sinks, findings);
@@ -141,6 +147,9 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
         })?,
         sinks: complete(sinks, |(name, type_name, digest), links, options| {
             Some(SinkConfig { name, type_name, digest, channel: links?.pop()?, options })
+        })?,
+        groups: complete(groups, |(name, _, digest), sinks, (policy, max_penalty)| {
+            Some(GroupConfig { name, digest, sinks: sinks?, policy, max_penalty })
         })?,
     })
 }

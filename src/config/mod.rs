@@ -10,6 +10,7 @@ mod de_error;
 mod env;
 mod findings;
 mod flume;
+mod groups;
 mod overlap;
 mod print;
 pub mod reference;
@@ -26,6 +27,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use findings::Findings;
+pub use groups::{GroupConfig, Policy};
 pub use overlap::Globs;
 pub use settings::{LogFormat, LogLevel, Settings};
 
@@ -45,6 +47,7 @@ pub struct AgentConfig {
     pub sources: Vec<SourceConfig>,
     pub channels: Vec<ChannelConfig>,
     pub sinks: Vec<SinkConfig>,
+    pub groups: Vec<GroupConfig>,
 }
 
 /// A hash of a component's keys and values, by which a reload knows whether it has changed.

@@ -14,19 +14,19 @@ use crate::source::SourceOptions;
 pub struct Part<'a, O> {
     pub entry: &'a Entry,
     pub kind: Option<&'static str>,
-    /// The channels that a source fills, or the one that a sink drains.
+    /// The channels that a source fills, the one that a sink drains, or the sinks of a group.
     pub channels: Option<Vec<String>>,
     pub options: Option<O>,
 }
 
 impl<O> Part<'_, O> {
     /// The value of the first of `keys` that is set, or else the component's heading.
-    fn span_of(&self, keys: &[&str]) -> &Span {
+    pub fn span_of(&self, keys: &[&str]) -> &Span {
         let table = &self.entry.node;
         &keys.iter().find_map(|key| table.get(key)).unwrap_or(table).span
     }
 
-    fn span_of_link(&self, key: &str, index: usize) -> &Span {
+    pub fn span_of_link(&self, key: &str, index: usize) -> &Span {
         match self.entry.node.get(key).map(|node| &node.value) {
             Some(Value::List(items)) => &items[index].span,
             _ => self.span_of(&[key]),

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::history::{History, INTERVAL, Point};
 use super::metrics::DELAY_BOUNDS_SECONDS;
 use super::status::{ComponentStatus, Delay, FaultStatus, Kind, LastError, Status};
-use crate::agent::{self, Component, Handle, Phase};
+use crate::agent::{self, Component, Handle, Phase, Seat};
 use crate::telemetry::{Gauge, Meter};
 
 /// A sink with work that gets nothing done for this long is in a call that does not return.
@@ -57,7 +57,9 @@ impl Monitor {
         for component in &components {
             let name = component.meter.to_string();
             let mut history = earlier.remove(&name).unwrap_or_default();
-            let has_work = has_backlog(component) || component.channels.iter().any(|name| loaded.contains(&name));
+            let is_on_duty = !component.seat.as_ref().is_some_and(Seat::is_standing_by);
+            let has_work =
+                has_backlog(component) || is_on_duty && component.channels.iter().any(|name| loaded.contains(&name));
             history.add(Point::of(&component.meter), has_work && component.kind == agent::Kind::Sink);
             histories.insert(name, history);
         }
@@ -69,9 +71,11 @@ impl Monitor {
             describe(kind, name, meter, histories.get(&meter.to_string()).unwrap_or(&none), with_history)
         };
         let mut components = vec![describe(Kind::Agent, &self.name, self.agent.meter())];
-        for Component { kind, name, type_name, channels, meter } in self.agent.components() {
+        for Component { kind, name, type_name, channels, seat, meter } in self.agent.components() {
             let described = describe(kind.into(), &name, &meter);
-            components.push(ComponentStatus { type_name: type_name.into(), channels, ..described });
+            let (group, standing_by) =
+                seat.map_or((None, false), |seat| (Some(seat.group().into()), seat.is_standing_by()));
+            components.push(ComponentStatus { type_name: type_name.into(), channels, group, standing_by, ..described });
         }
         let phase = match self.is_reloading.load(Relaxed) {
             _ if self.agent.is_stopping() => "stopping",
@@ -83,7 +87,7 @@ impl Monitor {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
             phase: phase.into(),
-            delivering: !self.agent.is_stopping() && components.iter().all(|component| component.faults.is_empty()),
+            delivering: !self.agent.is_stopping() && components.iter().all(|one| one.is_covered(&components)),
             uptime_seconds: self.started.elapsed().as_secs_f64(),
             components,
         }
@@ -118,6 +122,8 @@ fn describe(kind: Kind, name: &str, meter: &Meter, history: &History, with_histo
         name: name.to_owned(),
         type_name: String::new(),
         channels: Vec::new(),
+        group: None,
+        standing_by: false,
         events: now.events,
         bytes: now.bytes,
         events_per_second: history.rate(&now, |point| point.events),

@@ -15,7 +15,7 @@ pub struct Status {
     pub pid: u32,
     /// `running`, `reloading` or `stopping`.
     pub phase: String,
-    /// It is not stopping, and no component has a fault.
+    /// It is not stopping, and no component has a fault, but for sinks that others of their group stand in for.
     pub delivering: bool,
     pub uptime_seconds: f64,
     /// The agent itself, then its sources, channels and sinks.
@@ -40,6 +40,12 @@ pub struct ComponentStatus {
     pub type_name: String,
     /// The channels that a source feeds, or the one that a sink drains.
     pub channels: Vec<String>,
+    /// The group of a sink that is in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// A sound member of a failover group that is not needed at present.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub standing_by: bool,
     pub events: u64,
     pub bytes: u64,
     pub events_per_second: f64,
@@ -96,6 +102,15 @@ pub struct LastError {
 impl Status {
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &ComponentStatus> {
         self.components.iter().filter(move |component| component.kind == kind)
+    }
+}
+
+impl ComponentStatus {
+    /// Whether it works, or another sink of its group, among `all`, does its work.
+    pub(super) fn is_covered(&self, all: &[Self]) -> bool {
+        let is_peer =
+            |other: &&Self| self.group.is_some() && (&other.group, &other.channels) == (&self.group, &self.channels);
+        self.faults.is_empty() || all.iter().filter(is_peer).any(|peer| peer.faults.is_empty())
     }
 }
 

@@ -14,6 +14,12 @@ pub trait Sink: Send {
     /// Takes back all that was written since the last commit. Also called before the first write.
     fn recover(&mut self) -> anyhow::Result<()>;
 
+    /// For a sink that accepts batches while its destination is down: fails if it is. A member of a sink group is
+    /// asked before each write, so this has to be cheap most of the time.
+    fn check_destination(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// Accepts a batch, which need not be durable or even visible yet.
     fn write(&mut self, batch: &Batch) -> anyhow::Result<()>;
 

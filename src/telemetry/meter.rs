@@ -221,6 +221,11 @@ impl Meter {
         }
     }
 
+    /// Why `subject` cannot go on, if it cannot.
+    pub fn fault(&self, subject: &str) -> Option<String> {
+        self.0.rare.lock().faults.get(subject).map(|(fault, _)| fault.cause.clone())
+    }
+
     /// Ends the fault of `subject`, if it has one.
     pub fn recover(&self, subject: &'static str) {
         if self.0.rare.lock().faults.remove(subject).is_some() {

@@ -29,6 +29,7 @@ mod metrics;
 mod mistakes;
 mod reference;
 mod reload;
+mod sink_groups;
 mod status;
 mod tailing;
 mod wiring;

@@ -95,6 +95,7 @@ impl Table {
             "source" => check(&pipeline(&keys, CHANNEL, SINK), ""),
             "channel" => check(&pipeline(SOURCE, &keys, SINK), ""),
             "sink" => check(&pipeline(SOURCE, CHANNEL, &keys), ""),
+            "sinkgroup" => check(&format!("{}[a1.sinkgroups.g1]\n{keys}", pipeline(SOURCE, CHANNEL, SINK)), ""),
             "agent" => check(&format!("[a1]\n{line}\n{}", pipeline(SOURCE, CHANNEL, SINK)), ""),
             _ => check(&pipeline(SOURCE, CHANNEL, SINK), line),
         };

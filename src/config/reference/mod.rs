@@ -16,6 +16,7 @@ use self::key::Key;
 use super::Settings;
 use super::agent::{AgentKeys, SinkLink, SourceLinks};
 use super::de::Reading;
+use super::groups::{self, Members};
 use super::tree::{Node, Value};
 use crate::channel::ChannelOptions;
 use crate::flow::Keys;
@@ -34,6 +35,10 @@ pub fn files() -> [(&'static str, String); 3] {
         Role::new("sink", SinkOptions::TYPES, |kind, keys| {
             keys.read::<SinkLink>();
             SinkOptions::read(kind, keys)
+        }),
+        Role::new("sinkgroup", groups::TYPES, |kind, keys| {
+            keys.read::<Members>();
+            groups::read(kind, keys)
         }),
     ];
     [

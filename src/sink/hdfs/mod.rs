@@ -18,6 +18,7 @@ mod trial;
 mod uploader;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use bytesize::ByteSize;
@@ -30,16 +31,19 @@ use uploader::Uploader;
 use crate::event::{Batch, Marks};
 use crate::flow::{Context, Pace, Question, Rejected, Sink};
 use crate::hdfs::WebHdfs;
-use crate::rolling::{Engine, Placement};
+use crate::rolling::{Engine, Placement, Store};
 
 /// Each file that waits in the spool has a record in memory.
 const MAX_WAITING_FILES: usize = 10_000;
+/// In a sink group, an answer from the NameNode counts for this long.
+const ANSWER_LIFE: Duration = Duration::from_secs(2);
 
 pub struct HdfsSink {
     engine: Engine,
     worker: Arc<Worker>,
     /// It runs from the first recovery to the close.
     uploader: Option<Uploader>,
+    answered_at: Option<Instant>,
 }
 
 impl HdfsSink {
@@ -51,7 +55,7 @@ impl HdfsSink {
         let spool = Placement::Spool { max_bytes: options.spool_max_bytes };
         let engine = Engine::open(&options.folder, &options.rolling, spool, remote.clone(), context.clone())?;
         let worker = Worker { remote, catalog: engine.catalog().clone(), options: options.clone(), context };
-        Ok(Self { engine, worker: Arc::new(worker), uploader: None })
+        Ok(Self { engine, worker: Arc::new(worker), uploader: None, answered_at: None })
     }
 
     fn wake_uploader(&self) {
@@ -72,6 +76,18 @@ impl Sink for HdfsSink {
         }
         self.wake_uploader();
         Ok(recovered?)
+    }
+
+    fn check_destination(&mut self) -> anyhow::Result<()> {
+        if let Some(cause) = self.worker.context.meter.fault(schedule::UPLOADING) {
+            bail!(cause);
+        }
+        // Uploads begin only after a commit, and by then the spool could hold a whole backlog.
+        if self.answered_at.is_none_or(|time| time.elapsed() >= ANSWER_LIFE) {
+            self.worker.remote.length("/")?;
+            self.answered_at = Some(Instant::now());
+        }
+        Ok(())
     }
 
     fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {

@@ -28,7 +28,7 @@ const LATE_REQUEST_AT_CLOSE: Duration = Duration::from_secs(3);
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
-const UPLOADING: &str = "uploading";
+pub const UPLOADING: &str = "uploading";
 const NO_APPENDS: Incident = Incident::warning("appends_given_up");
 
 #[derive(Clone, Copy)]

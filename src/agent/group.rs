@@ -1,0 +1,195 @@
+//! Sink groups: whose turn it is to take from a channel.
+//!
+//! Each member has its own runner and thread, like any sinks that share a channel, and a member that
+//! fails gives back what it has not committed. A group only decides who may take the next batch.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::config::{GroupConfig, Policy};
+use crate::flow::{Channel, Take, Ticket};
+
+const FIRST_PENALTY: Duration = Duration::from_secs(2);
+
+/// One member's place in its group. Clones share it.
+#[derive(Clone)]
+pub struct Seat {
+    group: Arc<Group>,
+    index: usize,
+}
+
+struct Group {
+    name: String,
+    /// In order of preference.
+    sinks: Vec<String>,
+    channel: Arc<dyn Channel>,
+    rota: Mutex<Rota>,
+    changed: Condvar,
+}
+
+struct Rota {
+    policy: Policy,
+    max_penalty: Duration,
+    members: Vec<Member>,
+    /// The search for the member whose turn it is begins here.
+    cursor: usize,
+    /// A member is inside the channel, so a batch may be out that `taken` does not count yet.
+    is_taking: bool,
+    /// The batches that members have neither committed nor given back.
+    taken: usize,
+    /// The channel has ended and all of it is committed. Until then, any member may still be needed.
+    is_done: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Member {
+    health: Health,
+    /// How long it rested last, if it has delivered nothing since.
+    penalty: Duration,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Health {
+    #[default]
+    Sound,
+    RestsUntil(Instant),
+    /// It has rested, and asks for a batch.
+    Due,
+    /// It has taken one. The others go on until it has committed that.
+    OnTrial,
+}
+
+impl Rota {
+    fn candidates(&self) -> impl Iterator<Item = usize> {
+        let from_cursor = (self.cursor..self.members.len()).chain(0..self.cursor);
+        from_cursor.filter(|&index| matches!(self.members[index].health, Health::Sound | Health::Due))
+    }
+
+    /// When all have failed, nobody rests: the first to work again takes over.
+    fn has_turn(&self, index: usize) -> bool {
+        self.candidates().next().is_none_or(|first| first == index)
+    }
+
+    fn pass_turn(&mut self, index: usize) {
+        if self.members[index].health != Health::Sound {
+            self.members[index].health = Health::OnTrial;
+        }
+        self.cursor = match self.policy {
+            Policy::Failover => 0,
+            Policy::RoundRobin => (index + 1) % self.members.len(),
+            Policy::Random => fastrand::choice(self.candidates().collect::<Vec<_>>()).unwrap_or(0),
+        };
+    }
+}
+
+impl Seat {
+    /// A seat for each of `sinks`, which are the members of `config` that drain `channel`.
+    pub fn for_all(config: &GroupConfig, sinks: Vec<String>, channel: Arc<dyn Channel>) -> Vec<Self> {
+        let (policy, max_penalty, members) = (config.policy, config.max_penalty, vec![Member::default(); sinks.len()]);
+        let cursor = if policy == Policy::Random { fastrand::usize(..sinks.len().max(1)) } else { 0 };
+        let rota =
+            Mutex::new(Rota { policy, max_penalty, members, cursor, is_taking: false, taken: 0, is_done: false });
+        let group = Arc::new(Group { name: config.name.clone(), sinks, channel, rota, changed: Condvar::new() });
+        (0..group.sinks.len()).map(|index| Self { group: group.clone(), index }).collect()
+    }
+
+    pub fn group(&self) -> &str {
+        &self.group.name
+    }
+
+    pub fn sink(&self) -> &str {
+        &self.group.sinks[self.index]
+    }
+
+    /// Whether the group would not use it now, although it is sound.
+    pub fn is_standing_by(&self) -> bool {
+        let rota = self.group.rota.lock();
+        rota.policy == Policy::Failover
+            && rota.members[self.index].health == Health::Sound
+            && !rota.has_turn(self.index)
+    }
+
+    /// [`Channel::take`], in this member's turn.
+    pub(super) fn take(&self, wait: Duration) -> Take {
+        let (Group { channel, changed, .. }, now) = (&*self.group, Instant::now());
+        let mut rota = self.group.rota.lock();
+        if matches!(rota.members[self.index].health, Health::RestsUntil(time) if time <= now) {
+            rota.members[self.index].health = Health::Due;
+            channel.wake();
+        }
+        let may_take = |rota: &Rota| !rota.is_taking && rota.has_turn(self.index);
+        if !rota.is_done && !may_take(&rota) {
+            changed.wait_for(&mut rota, wait);
+        }
+        if rota.is_done || !may_take(&rota) {
+            return if rota.is_done { Take::End } else { Take::Idle };
+        }
+        rota.is_taking = true;
+        drop(rota);
+        let taken = channel.take(wait.saturating_sub(now.elapsed()));
+        let mut rota = self.group.rota.lock();
+        rota.is_taking = false;
+        // A batch may have been given back meanwhile, which cannot happen under the lock.
+        let taken = if matches!(taken, Take::End) { channel.take(Duration::ZERO) } else { taken };
+        match &taken {
+            Take::Batch(batch, _) if batch.is_empty() => rota.taken += 1,
+            Take::Batch(..) => {
+                rota.taken += 1;
+                rota.pass_turn(self.index);
+            }
+            Take::End => rota.is_done = rota.taken == 0,
+            Take::Idle => {}
+        }
+        if rota.is_done || rota.candidates().next() != Some(self.index) {
+            changed.notify_all();
+        }
+        if matches!(taken, Take::End) && !rota.is_done {
+            changed.wait_for(&mut rota, wait.saturating_sub(now.elapsed()));
+            return Take::Idle;
+        }
+        taken
+    }
+
+    /// [`Channel::commit`], of batches that held `events` in all.
+    pub(super) fn commit(&self, tickets: &[Ticket], events: u64) {
+        self.group.channel.commit(tickets);
+        let mut rota = self.group.rota.lock();
+        rota.taken -= tickets.len();
+        if events > 0 && std::mem::take(&mut rota.members[self.index]).health != Health::Sound {
+            tracing::info!("sink group {}: {} delivers again", self.group(), self.sink());
+            self.group.channel.wake();
+        }
+        self.group.changed.notify_all();
+    }
+
+    pub(super) fn give_back(&self, tickets: &[Ticket]) {
+        let mut rota = self.group.rota.lock();
+        rota.taken -= tickets.len();
+        self.group.channel.give_back(tickets);
+        self.group.changed.notify_all();
+    }
+
+    /// The member has failed, and rests while others can do its work.
+    pub(super) fn rest(&self) {
+        let mut rota = self.group.rota.lock();
+        let Member { health, penalty } = rota.members[self.index];
+        if matches!(health, Health::RestsUntil(_)) {
+            return;
+        }
+        let penalty = FIRST_PENALTY.max(penalty * 2).min(rota.max_penalty);
+        rota.members[self.index] = Member { health: Health::RestsUntil(Instant::now() + penalty), penalty };
+        if health == Health::Sound {
+            let next = rota.candidates().next().map(|next| format!("{} takes over", self.group.sinks[next]));
+            let next = next.as_deref().unwrap_or("so have all the others");
+            tracing::warn!("sink group {}: {} has failed, and {next}", self.group(), self.sink());
+        }
+        self.group.changed.notify_all();
+    }
+
+    /// Ends the waits of the members.
+    pub(super) fn wake(&self) {
+        self.group.changed.notify_all();
+    }
+}
