@@ -12,6 +12,20 @@ impl Headers {
         self.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
+    /// The time that [`Self::TIMESTAMP`] states, if it is a number.
+    pub fn time_ms(&self) -> Option<i64> {
+        self.get(Self::TIMESTAMP)?.trim().parse().ok()
+    }
+
+    /// The limit on the headers that come with one event from outside.
+    pub fn check_size(count: usize, bytes: usize) -> Result<(), &'static str> {
+        if count > 1024 || bytes > 1 << 20 {
+            Err("an event has more than 1,024 headers, or 1 MiB of them")
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (&**name, &**value))
     }
