@@ -32,6 +32,12 @@ pub trait Sink: Send {
     /// Nothing more is waiting: a good moment to make what was written visible.
     fn flush(&mut self) -> anyhow::Result<()>;
 
+    /// A commit comes next. A sink that learns of rejections only from a server's answers waits for them here, and
+    /// [`Sink::take_rejected`] is asked once more.
+    fn settle(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// Makes all that was written durable, in one atomic step with `marks`, which replace the
     /// earlier ones. An error means that nothing was committed.
     fn commit(&mut self, marks: &Marks) -> anyhow::Result<()>;
