@@ -12,6 +12,7 @@ pub mod event;
 pub mod flow;
 pub mod hdfs;
 pub mod java;
+pub mod net;
 pub mod records;
 pub mod rolling;
 pub mod segment_log;
