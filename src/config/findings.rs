@@ -118,6 +118,10 @@ impl Findings {
         self.errors >= MAX_SHOWN
     }
 
+    pub(super) fn has_error_at(&self, span: &Span) -> bool {
+        self.list.iter().any(|finding| finding.is_error() && finding.span.as_ref() == Some(span))
+    }
+
     pub(super) fn has_enough_warnings(&self) -> bool {
         self.list.len() - self.errors >= MAX_SHOWN
     }

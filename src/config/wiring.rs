@@ -42,7 +42,7 @@ pub fn check_links(
     findings: &mut Findings,
 ) {
     let agent_name = &agent.key;
-    if sources.is_empty() && channels.is_empty() && sinks.is_empty() {
+    if sources.is_empty() && channels.is_empty() && sinks.is_empty() && !findings.has_error_at(&agent.key_span) {
         let help = format!("add [{agent_name}.sources.r1], [{agent_name}.channels.c1] and [{agent_name}.sinks.k1]");
         findings.add(Finding::error(&agent.key_span, format!("agent {agent_name:?} has no components")).help(help));
     }

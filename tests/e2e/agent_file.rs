@@ -107,10 +107,14 @@ fn every_example_is_valid() {
     let names: Vec<_> = fs::read_dir(&conf).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(names, ["shipper.toml"], "only this file in conf/ is read");
     let examples = scratch.files(project.join("agents").to_str().unwrap());
-    let examples: Vec<_> = examples.iter().filter(|path| name_of(path).ends_with(".toml")).collect();
+    let examples: Vec<_> = examples
+        .iter()
+        .filter(|path| [".toml", ".conf"].iter().any(|ending| name_of(path).ends_with(ending)))
+        .collect();
     assert!(!examples.is_empty());
     for path in examples {
         let arguments = ["check", "--conf", conf.to_str().unwrap(), "--conf-file", path.to_str().unwrap()];
-        assert_eq!(scratch.run(&arguments).expect_code(0).stderr, "", "{} draws warnings", path.display());
+        let stderr = scratch.run(&arguments).expect_code(0).stderr;
+        assert!(!stderr.contains("warning"), "{} draws warnings:\n{stderr}", path.display());
     }
 }

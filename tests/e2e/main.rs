@@ -23,6 +23,8 @@ mod done_marker;
 mod file_channel;
 mod file_delivery;
 mod file_sink;
+mod flume_file;
+mod flume_sources;
 mod hdfs;
 mod layers;
 mod metrics;

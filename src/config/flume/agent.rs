@@ -14,6 +14,10 @@ pub fn translate(agent: &Component) {
         agent.part(&format!("configfilters.{}", *filter), &filter.span).skip_rest();
     }
     let [sources, mut channels, sinks] = ["source", "channel", "sink"].map(|role| agent.listed(role));
+    if sources.is_empty() && sinks.is_empty() {
+        let help = format!("list them in {0}sources and {0}sinks, and give each its keys", agent.prefix);
+        agent.error(&agent.span, "it has neither a source nor a sink", help);
+    }
     let defined: Vec<&str> = channels.iter().map(|(name, _)| name.as_str()).collect();
     let mut linked = HashSet::new();
     let mut link = |component: &Component, key| {

@@ -67,7 +67,11 @@ impl Component {
         };
         if found.is_none() && !key.split('|').any(has_mistake) {
             let name = key.split('|').next().unwrap_or(key);
-            self.error(&self.span, format!("the key {name} is missing"), format!("add {}{name} = ...", self.prefix));
+            let whole = format!("{}{name}", self.prefix);
+            match self.file.empty.get(&whole) {
+                Some(span) => self.error(span, format!("{name} has no value"), "put it on the same line as its key"),
+                None => self.error(&self.span, format!("the key {name} is missing"), format!("add {whole} = ...")),
+            }
         }
         found
     }

@@ -15,6 +15,8 @@ const FREE_TEXT: [&str; 5] = ["command", "replaceString", "searchPattern", "rege
 
 pub struct File {
     slots: BTreeMap<String, Slot>,
+    /// The keys that are given no value.
+    pub empty: BTreeMap<String, Span>,
     pub defines: Defines,
     pub findings: RefCell<Findings>,
     /// Every key that a translation has looked for.
@@ -45,9 +47,11 @@ impl File {
     pub fn new(properties: Vec<Property>, defines: &Defines, findings: Findings) -> Self {
         let slot = |property| Slot { property, is_read: Cell::new(false), resolved: OnceCell::new() };
         let mut slots: BTreeMap<_, _> = properties.into_iter().map(|one| (one.key.clone(), slot(one))).collect();
-        // To Flume an empty value is none. A line without a dot is kept, to be reported as stray text.
-        slots.retain(|key, slot| !slot.property.value.is_empty() || !key.contains('.'));
+        // To Flume an empty value is none. Stray text is kept, to be reported.
+        let is_key = |key: &str| key.split('.').nth(1).is_some_and(|list| super::LISTS.contains(&list));
+        let empty = slots.extract_if(.., |key, slot| slot.property.value.is_empty() && is_key(key));
         Self {
+            empty: empty.map(|(key, slot)| (key, slot.property.key_span)).collect(),
             places: slots.iter().map(|(key, slot)| (slot.property.span.start, key.clone())).collect(),
             slots,
             defines: defines.clone(),

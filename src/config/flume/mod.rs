@@ -80,9 +80,9 @@ fn translate(file: &Rc<File>, choice: Choice) -> Option<Node> {
     let agents: Vec<_> = lists.filter(|(name, _)| seen.insert(*name)).collect();
     let names: Vec<_> = agents.iter().map(|(name, _)| *name).collect();
     if names.is_empty() {
-        let help = match file.below("[").next() {
-            Some(_) => "this looks like TOML, which is read only from a file named *.toml",
-            None => "an agent begins with lines such as a1.sources = r1, a1.channels = c1 and a1.sinks = k1",
+        let help = match file.findings.borrow().text.lines().any(|line| line.starts_with('[')) {
+            true => "this looks like TOML, which is read only from a file named *.toml",
+            false => "an agent begins with lines such as a1.sources = r1, a1.channels = c1 and a1.sinks = k1",
         };
         file.report(Finding::about_file("the file holds no Flume agent").help(help.to_owned()));
         return None;

@@ -58,10 +58,27 @@ fn explain(file: &File, Property { key, .. }: &Property, agents: &[&str]) -> (St
         };
         return (prefix, message, Some(help));
     }
+    if let Some((list, part)) = unlisted_part(file, &prefix, rest) {
+        let message = format!("{role} {name:?}: this is ignored, as in Flume, because {list} does not list {part}");
+        return (format!("{prefix}{list}.{part}"), message, Some(format!("add {part} to {prefix}{list}")));
+    }
     let asked = file.asked.borrow();
     let known: Vec<_> = asked.range(prefix.clone()..).map_while(|key| key.strip_prefix(&prefix)).collect();
     let help = nearest(rest, &known).map(|nearest| format!("did you mean {nearest}?"));
     about_line(&format!("{role} {name:?}: the key {rest} is ignored, as in Flume"), help)
+}
+
+/// The list, such as `interceptors`, that lacks the name which `key` has after it.
+fn unlisted_part<'a>(file: &File, prefix: &str, key: &'a str) -> Option<(&'a str, &'a str)> {
+    let mut parts = key.split('.');
+    let list = match parts.next()? {
+        "headers" => "filegroups",
+        list @ ("interceptors" | "filegroups") => list,
+        _ => return None,
+    };
+    let (part, whole) = (parts.next()?, format!("{prefix}{list}"));
+    let is_listed = file.value(&whole).is_some_and(|names| names.split_whitespace().any(|name| name == part));
+    (file.asked.borrow().contains(&whole) && !is_listed).then_some((list, part))
 }
 
 /// Besides slips of the pen, people leave out a prefix such as `hdfs.`, or add one.
@@ -71,9 +88,11 @@ fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     let is_near = |known: &&str| {
         let (ours, theirs) = (last(key), last(known));
         let tolerance = (ours.len() / 4).clamp(1, 3);
+        let tolerance = if key.matches('.').count() > 1 { 0 } else { tolerance };
         ours.len().abs_diff(theirs.len()) <= tolerance && strsim::osa_distance(&ours, &theirs) <= tolerance
     };
     let known = || known.iter().copied().filter(|known| !known.ends_with('.') && known.len().max(key.len()) < 200);
-    let nearest = known().filter(|known| is_near(known) || distance(known) <= 1).min_by_key(distance);
+    let nearest =
+        known().filter(|known| is_near(known) || distance(known) <= 2.min(key.len() / 5)).min_by_key(distance);
     nearest.or_else(|| known().find(|known| last(key).len() > 3 && last(known).contains(&last(key))))
 }
