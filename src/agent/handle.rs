@@ -67,6 +67,8 @@ pub struct Component {
     pub type_name: &'static str,
     /// The channels that a source fills, or the one that a sink drains.
     pub channels: Vec<String>,
+    /// A channel's `capacity`.
+    pub capacity_events: Option<u64>,
     /// A sink's place in its group.
     pub seat: Option<Seat>,
     /// It keeps counting across reloads.

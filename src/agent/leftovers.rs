@@ -1,10 +1,13 @@
-//! State that an earlier agent file left behind.
+//! State that an earlier agent file, or a stopped agent, left behind.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 
+use super::dead_letters::Shelf;
 use crate::channel;
 use crate::config::AgentConfig;
 use crate::disk::{Disk, PRIVATE_FILE, if_found};
@@ -84,4 +87,21 @@ pub(super) fn report_undelivered(
         }
     }
     Ok(())
+}
+
+/// All that a stopped agent has read and not delivered, in words.
+pub fn undelivered(disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<Vec<String>> {
+    let streams = Ledger::read(&**disk, data_dir)?.into_iter().flat_map(|table| table.streams.into_values());
+    let channels = channel::undelivered(streams, &**disk)?.into_iter();
+    let mut held: Vec<_> = channels.map(|(dir, events)| format!("{events} events in {}", dir.display())).collect();
+    for (name, shelf) in Shelf::all(disk, data_dir)? {
+        let unpublished = Placement::unpublished_bytes(&**disk, &data_dir.join("sinks").join(&name));
+        if let bytes @ 1.. = unpublished.into_iter().sum::<io::Result<u64>>()? {
+            held.push(format!("{} that sink {name} has not published", ByteSize(bytes)));
+        }
+        if let Some(letters @ 1..) = shelf.map(|shelf| shelf.kept().count()) {
+            held.push(format!("{letters} dead letters of sink {name}"));
+        }
+    }
+    Ok(held)
 }

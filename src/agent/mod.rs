@@ -22,6 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use group::Seat;
 pub use handle::{Component, Handle, Kind, Phase, ReloadOutcome};
+pub use leftovers::undelivered;
 pub use report::Report;
 pub use runner::{Ending, Runner};
 pub use wiring::WiredChannel;

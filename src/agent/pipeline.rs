@@ -156,6 +156,8 @@ impl Pipeline {
         let sinks = config.sinks.iter().map(|one| (Kind::Sink, &one.name, one.type_name, vec![one.channel.clone()]));
         let components = sources.chain(channels).chain(sinks).map(|(kind, name, type_name, channels)| Component {
             meter: self.meter(kind, name),
+            capacity_events: (config.channels.iter().find(|one| kind == Kind::Channel && one.name == *name))
+                .map(|channel| channel.options.capacity().events),
             seat: self.sinks.get(name).filter(|_| kind == Kind::Sink).and_then(|sink| sink.seat.clone()),
             name: name.clone(),
             kind,

@@ -3,11 +3,13 @@
 //! Sources put into a small memory channel. From there an [`Intake`], which is driven like any
 //! sink, appends to the log and commits the sources' marks. The channel's sinks read the log back.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use bytesize::ByteSize;
 use parking_lot::{Condvar, Mutex};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -41,11 +43,13 @@ pub struct Options {
     capacity: u64,
     /// The most disk space that the log may take. More than 0.
     byte_capacity: Size,
+    /// The `dataDirs` of the Flume channel that this one replaces. A start warns while Flume's files are there.
+    flume_data_dirs: Vec<PathBuf>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { dir: None, capacity: u64::MAX, byte_capacity: Size::mib(1024) }
+        Self { dir: None, capacity: u64::MAX, byte_capacity: Size::mib(1024), flume_data_dirs: Vec::new() }
     }
 }
 
@@ -68,7 +72,29 @@ impl Options {
         partitions.map(|partition| format!("{}/*", globset::escape(&partition.to_string_lossy()))).collect()
     }
 
+    /// Flume's positions count the events in its channel as shipped, and only Flume can read them there.
+    fn warn_of_flumes_files(&self, Context { disk, meter, .. }: &Context) {
+        for dir in &self.flume_data_dirs {
+            let names = disk.list(dir).unwrap_or_default().into_iter();
+            let is_log = |name: &OsString| {
+                name.to_str()
+                    .and_then(|name| name.strip_prefix("log-"))
+                    .is_some_and(|number| number.parse::<u32>().is_ok())
+            };
+            let bytes: u64 = names.filter(is_log).filter_map(|name| disk.length(&dir.join(name)).ok()?).sum();
+            if bytes > 0 {
+                tracing::warn!(
+                    "{meter}: Flume's channel still has {} of files in {}. Events in them are not shipped: if Flume's \
+                     ChannelSize was not 0, run it without its sources until it is. Then remove the log-* files",
+                    ByteSize(bytes),
+                    dir.display()
+                );
+            }
+        }
+    }
+
     pub fn open(&self, context: &Context, ledger: &Ledger, sinks: Stage) -> anyhow::Result<OpenChannel> {
+        self.warn_of_flumes_files(context);
         let dir = std::path::absolute(self.dir.as_ref().unwrap_or(&context.state_dir))?;
         // The data folder has a lock of its own.
         let lock = self.dir.as_ref().map(|_| {

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 
-use super::{Failure, Outcome, locate, output};
+use super::agent_file::FileArgs;
+use super::flume_args::FlumeArgs;
+use super::{Failure, Outcome, output};
 use crate::agent::data_dir::Roots;
 use crate::agent::start_network_thread;
 use crate::config::{AgentConfig, Choice};
@@ -15,16 +17,13 @@ use crate::telemetry::printable;
 
 /// Show every mistake in an agent file, without starting anything
 #[derive(clap::Args)]
+#[command(mut_arg("conf_file", |file| file.required(true)))]
+#[command(mut_arg("name", |name| name.help("Check this agent only [default: every agent in the file]")))]
 pub struct Args {
-    /// The agent file
-    #[arg(short = 'f', long, value_name = "FILE")]
-    conf_file: PathBuf,
-    /// Check this agent only [default: every agent in the file]
-    #[arg(short, long)]
-    name: Option<String>,
-    /// Also check shipper.toml in this folder
-    #[arg(short, long, value_name = "DIR")]
-    conf: Option<PathBuf>,
+    #[command(flatten)]
+    pub files: FileArgs,
+    #[command(flatten)]
+    pub flume: FlumeArgs,
     /// Also try every source and destination, shipping nothing; show which files match and where a line would go
     #[arg(long)]
     connect: bool,
@@ -34,9 +33,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let choice = args.name.as_deref().map_or(Choice::All, Choice::Named);
-    let (settings, agents) =
-        locate::load(args.conf.as_deref(), Some(&args.conf_file), choice).map_err(Failure::Refused)?;
+    args.flume.wishes(&args.files).map_err(Failure::Refused)?;
+    let (settings, agents) = args.files.load(Choice::All).map_err(Failure::Refused)?;
     let mut failures = 0;
     for agent in agents {
         output::print(format_args!("agent {} is valid\n", agent.name))?;
@@ -47,7 +45,7 @@ pub fn run(args: Args) -> Outcome {
             output::print(format_args!("  {sources} -> {channel} -> {sinks}\n"))?;
         }
         if args.connect {
-            let default = || Roots::new(&settings).folder_for(&agent, &args.conf_file);
+            let default = || Roots::new(&settings).folder_for(&agent, args.files.own_file());
             failures += connect(&agent, args.data_dir.clone().map_or_else(default, Ok))?;
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Failure, Outcome, locate, output};
+use super::{Failure, Outcome, agent_file, output};
 use crate::config::{self, Choice};
 
 /// Print a Flume file as TOML that means the same
@@ -16,14 +16,14 @@ pub struct Args {
     #[arg(short, long)]
     name: Option<String>,
     /// A system property, for ${sys:NAME}
-    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = locate::define)]
+    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = agent_file::define)]
     defines: Vec<(String, String)>,
 }
 
 pub fn run(args: Args) -> Outcome {
     let choice = args.name.as_deref().map_or(Choice::All, Choice::Named);
     let (toml, findings) = config::convert(&args.files, &args.defines.into_iter().collect(), choice);
-    locate::judge(&[findings]).map_err(Failure::Refused)?;
+    agent_file::judge(&[findings]).map_err(Failure::Refused)?;
     output::print(toml)?;
     Ok(ExitCode::SUCCESS)
 }

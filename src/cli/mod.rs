@@ -1,5 +1,8 @@
 //! The command line. A subcommand is one file, with `Args` and `run`, and one line in the list below.
 
+mod agent_file;
+mod flume_args;
+mod flume_ng;
 pub mod locate;
 mod output;
 mod progress;
@@ -39,6 +42,7 @@ mod generate;
 mod log;
 mod logs;
 mod positions;
+mod positions_export;
 mod reload;
 mod status;
 mod stop;
@@ -84,10 +88,20 @@ impl From<io::Error> for Failure {
     }
 }
 
+fn parse() -> anyhow::Result<Command> {
+    let command = Command::parse_from(flume_ng::respell(std::env::args_os().collect())?);
+    if let Command::Agent(agent::Args { files, flume, .. }) | Command::Check(check::Args { files, flume, .. }) =
+        &command
+    {
+        flume.set_environment(files)?;
+    }
+    Ok(command)
+}
+
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = parse().map_err(Failure::Refused);
     crate::service::log::start(output::has_colour());
-    let (error, code) = match command.run() {
+    let (error, code) = match command.and_then(Command::run) {
         Ok(code) => return code,
         Err(Failure::Failed(error)) if error.downcast_ref().is_some_and(output::is_closed_pipe) => {
             return ExitCode::SUCCESS;

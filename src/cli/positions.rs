@@ -8,16 +8,19 @@ use anyhow::anyhow;
 use serde_json::json;
 
 use super::locate::StateArgs;
-use super::{Failure, Outcome, output};
+use super::{Failure, Outcome, output, positions_export};
 use crate::agent::data_dir::DataDir;
 use crate::disk::RealDisk;
 use crate::flow::Ledger;
 use crate::tail::SourceAccount;
 use crate::telemetry::Meter;
 
-/// List how far each file has been shipped, or rewind or skip one
+/// List how far each file has been shipped, rewind or skip one, or export the positions to Flume
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
     #[command(flatten)]
     state: StateArgs,
     /// Only this source
@@ -34,21 +37,34 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(clap::Subcommand)]
+enum Command {
+    Export(positions_export::Args),
+}
+
 pub fn run(args: Args) -> Outcome {
+    if let Some(Command::Export(args)) = args.command {
+        return positions_export::run(args);
+    }
     let data_dir = args.state.find()?;
     let target = args.rewind.as_deref().or(args.skip.as_deref());
     let _lock = target.map(|_| DataDir::lock(&data_dir)).transpose().map_err(Failure::Refused)?;
-    let mut sources = SourceAccount::read_all(&RealDisk, &data_dir)?;
-    if let Some(name) = &args.source {
-        sources.retain(|source| source.name == *name);
-        if sources.is_empty() {
-            return Err(Failure::Refused(anyhow!("no source named {name:?} has followed files")));
-        }
-    }
+    let sources = chosen_sources(&data_dir, args.source.as_deref())?;
     match target {
         Some(path) => change(&sources, path, args.rewind.is_some(), &data_dir),
         None => Ok(output::print(list(&sources, args.json)).map(|()| ExitCode::SUCCESS)?),
     }
+}
+
+pub(super) fn chosen_sources(data_dir: &Path, name: Option<&str>) -> Result<Vec<SourceAccount>, Failure> {
+    let mut sources = SourceAccount::read_all(&RealDisk, data_dir)?;
+    if let Some(name) = name {
+        sources.retain(|source| source.name == name);
+        if sources.is_empty() {
+            return Err(Failure::Refused(anyhow!("no source named {name:?} has followed files")));
+        }
+    }
+    Ok(sources)
 }
 
 fn list(sources: &[SourceAccount], as_json: bool) -> String {

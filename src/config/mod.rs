@@ -118,7 +118,8 @@ pub fn convert(paths: &[PathBuf], defines: &Defines, choice: Choice) -> (String,
     (toml, findings)
 }
 
-fn is_toml(path: &Path) -> bool {
+/// Any other agent file is read as Flume properties.
+pub fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 

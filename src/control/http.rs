@@ -1,7 +1,8 @@
-//! `/metrics` and `/healthz`.
+//! `/metrics` and `/healthz`, and the pages of Flume's monitoring.
 
 use std::convert::Infallible;
 use std::io;
+use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
@@ -13,29 +14,34 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use super::connections::{Connections, TIME_LIMIT};
-use super::metrics;
 use super::monitor::Monitor;
+use super::{flume_json, metrics};
 
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+const JSON: &str = "application/json;charset=utf-8";
+const HTML: &str = "text/html;charset=utf-8";
 
-pub fn listen(address: &str) -> io::Result<TcpListener> {
+/// The status, the content type and the body for a path.
+type Site = fn(&str, &Monitor) -> (StatusCode, &'static str, String);
+
+pub fn listen(address: impl ToSocketAddrs) -> io::Result<TcpListener> {
     let listener = std::net::TcpListener::bind(address)?;
     listener.set_nonblocking(true)?;
     TcpListener::from_std(listener)
 }
 
-pub async fn serve(listener: TcpListener, monitor: Arc<Monitor>) {
+pub async fn serve(listener: TcpListener, monitor: Arc<Monitor>, site: Site) {
     let mut connections = Connections::default();
     loop {
         let accepted = listener.accept().await;
-        connections.admit(accepted.map(|(stream, _)| converse(stream, monitor.clone()))).await;
+        connections.admit(accepted.map(|(stream, _)| converse(stream, monitor.clone(), site))).await;
     }
 }
 
-async fn converse(stream: TcpStream, monitor: Arc<Monitor>) {
+async fn converse(stream: TcpStream, monitor: Arc<Monitor>, site: Site) {
     let service = service_fn(|request| {
-        std::future::ready(Ok::<_, Infallible>(respond(request.method(), request.uri().path(), &monitor)))
+        std::future::ready(Ok::<_, Infallible>(respond(request.method(), request.uri().path(), &monitor, site)))
     });
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
@@ -43,16 +49,31 @@ async fn converse(stream: TcpStream, monitor: Arc<Monitor>) {
     let _ = timeout(TIME_LIMIT, http.serve_connection(TokioIo::new(stream), service)).await;
 }
 
-fn respond(method: &Method, path: &str, monitor: &Monitor) -> Response<String> {
+pub fn prometheus(path: &str, monitor: &Monitor) -> (StatusCode, &'static str, String) {
     let (status, body) = match path {
-        _ if ![Method::GET, Method::HEAD].contains(method) => (StatusCode::METHOD_NOT_ALLOWED, String::new()),
         "/metrics" => (StatusCode::OK, metrics::render(&monitor.status(false))),
         "/healthz" => health(monitor),
         _ => (StatusCode::NOT_FOUND, "there are /metrics and /healthz\n".into()),
     };
+    (status, TEXT, body)
+}
+
+pub fn flume(path: &str, monitor: &Monitor) -> (StatusCode, &'static str, String) {
+    match path {
+        "/metrics" => (StatusCode::OK, JSON, flume_json::render(&monitor.status(false), monitor.started_ms)),
+        "/" => (StatusCode::OK, HTML, "The metrics are at <a href=\"./metrics\">/metrics</a>.\n".into()),
+        _ => (StatusCode::NOT_FOUND, TEXT, "there is /metrics\n".into()),
+    }
+}
+
+fn respond(method: &Method, path: &str, monitor: &Monitor, site: Site) -> Response<String> {
+    let (status, content_type, body) = match *method {
+        Method::GET | Method::HEAD => site(path, monitor),
+        _ => (StatusCode::METHOD_NOT_ALLOWED, TEXT, String::new()),
+    };
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(TEXT));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
     response
 }

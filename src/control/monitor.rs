@@ -11,6 +11,7 @@ use super::history::{History, INTERVAL, Point};
 use super::metrics::DELAY_BOUNDS_SECONDS;
 use super::status::{ComponentStatus, Delay, FaultStatus, Kind, LastError, Status};
 use crate::agent::{self, Component, Handle, Phase, Seat};
+use crate::event::now_ms;
 use crate::telemetry::{Gauge, Meter};
 
 /// A sink with work that gets nothing done for this long is in a call that does not return.
@@ -20,6 +21,7 @@ pub struct Monitor {
     agent: Handle,
     name: String,
     started: Instant,
+    pub started_ms: i64,
     is_reloading: Arc<AtomicBool>,
     /// By the name of the meter.
     histories: Mutex<BTreeMap<String, History>>,
@@ -31,7 +33,14 @@ impl Monitor {
         let shared = is_reloading.clone();
         agent.subscribe(move |phase| shared.store(matches!(phase, Phase::Reloading), Relaxed));
         let (name, started) = (name.to_owned(), Instant::now());
-        let monitor = Arc::new(Self { agent: agent.clone(), name, started, is_reloading, histories: Mutex::default() });
+        let monitor = Arc::new(Self {
+            agent: agent.clone(),
+            name,
+            started,
+            started_ms: now_ms(),
+            is_reloading,
+            histories: Mutex::default(),
+        });
         monitor.sample();
         let sampler = monitor.clone();
         tokio::spawn(async move {
@@ -71,11 +80,18 @@ impl Monitor {
             describe(kind, name, meter, histories.get(&meter.to_string()).unwrap_or(&none), with_history)
         };
         let mut components = vec![describe(Kind::Agent, &self.name, self.agent.meter())];
-        for Component { kind, name, type_name, channels, seat, meter } in self.agent.components() {
+        for Component { kind, name, type_name, channels, capacity_events, seat, meter } in self.agent.components() {
             let described = describe(kind.into(), &name, &meter);
             let (group, standing_by) =
                 seat.map_or((None, false), |seat| (Some(seat.group().into()), seat.is_standing_by()));
-            components.push(ComponentStatus { type_name: type_name.into(), channels, group, standing_by, ..described });
+            components.push(ComponentStatus {
+                type_name: type_name.into(),
+                channels,
+                capacity_events,
+                group,
+                standing_by,
+                ..described
+            });
         }
         let phase = match self.is_reloading.load(Relaxed) {
             _ if self.agent.is_stopping() => "stopping",
@@ -122,6 +138,7 @@ fn describe(kind: Kind, name: &str, meter: &Meter, history: &History, with_histo
         name: name.to_owned(),
         type_name: String::new(),
         channels: Vec::new(),
+        capacity_events: None,
         group: None,
         standing_by: false,
         events: now.events,

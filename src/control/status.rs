@@ -74,6 +74,9 @@ pub struct ComponentStatus {
     /// Events a second, oldest first, if they were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<u64>,
+    /// For Flume's metrics alone.
+    #[serde(skip)]
+    pub(super) capacity_events: Option<u64>,
     /// For the metrics alone.
     #[serde(skip)]
     pub(super) delay_buckets: Option<DelayBuckets>,

@@ -28,6 +28,9 @@ struct OwnKeys {
     rotated_paths: Vec<String>,
     /// Where to begin in the files that are there at the very first start. Later starts resume.
     start_at: StartAt,
+    /// The `positionFile` of a Flume taildir source. If it lists these files, the very first start goes on
+    /// [where Flume left off](flume-ng.md#positions), whatever `start_at` says. It is only read.
+    flume_position_file: Option<PathBuf>,
     /// Ships a last line that has no line feed once its file has been still for this long. Without it, the line waits
     /// while its file can still grow.
     flush_unterminated_after: Option<Period>,
@@ -175,6 +178,7 @@ impl Options {
                 StartAt::Beginning => Start::Beginning,
                 StartAt::End => Start::End,
             },
+            flume_position_file: own.flume_position_file,
             flush_unterminated_after: own.flush_unterminated_after.and_then(Period::enabled),
             max_deleted_bytes: own.max_deleted_bytes.map(|size| size.0),
             ..shared?.settings(keys, paths, records?)

@@ -297,9 +297,11 @@ impl Tailer {
     }
 
     fn first_position(&mut self, record: &mut Record, opened: &Opened, is_old: bool) -> io::Result<Position> {
-        let start = if self.is_first_start { self.settings.start } else { Start::Beginning };
+        let start = if self.is_first_start && self.import.is_none() { self.settings.start } else { Start::Beginning };
         let position = if matches!(record.role, Role::TwinOf(_)) {
             Position::default()
+        } else if let Some(imported) = self.imported_position(record, &opened.content)? {
+            imported
         } else if is_old || (opened.is_archive && start == Start::End) {
             record.landmarks.tip.into()
         } else if opened.is_archive || start == Start::Beginning {

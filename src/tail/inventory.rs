@@ -7,12 +7,12 @@ use std::{fmt, io};
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::Start;
 use super::content::{self, Content};
 use super::identity::Status;
 use super::record::{Form, Gap, Name, Note, Presence, Reason, Record, Role};
 use super::start::Lines;
-use crate::disk::Disk;
+use super::{FlumePosition, Start};
+use crate::disk::{Disk, if_found};
 use crate::event::{Position, StreamId};
 use crate::flow::Ledger;
 
@@ -83,6 +83,35 @@ impl SourceAccount {
     pub fn find(&self, path: &Path) -> Option<&FileAccount> {
         let id = Status::of(path).ok()??.id;
         self.files.iter().find(|file| file.record.presence == Presence::Named && file.record.id.survives_as(id))
+    }
+
+    /// The positions as Flume keeps them. It follows only plain files under the names that they have now, so this
+    /// fails if lines are left anywhere else, or a file has moved unseen.
+    pub fn flume_positions(&self) -> anyhow::Result<Vec<FlumePosition>> {
+        let mut positions = Vec::new();
+        for file in &self.files {
+            let (record, path) = (&file.record, file.path());
+            let is_readable = record.presence == Presence::Named && record.form != Form::Archive;
+            let is_followed = is_readable && record.label.is_none();
+            ensure!(
+                is_followed || file.waiting() == 0,
+                "{path} has {} bytes left that Flume would not read",
+                file.waiting()
+            );
+            if !is_readable {
+                continue;
+            }
+            let found = if_found(Content::open(path))?;
+            if found.is_none() && !is_followed {
+                continue;
+            }
+            let found = found.filter(|(_, status)| record.id.survives_as(status.id));
+            let is_unchanged = found.map(|(content, _)| content.has(record.landmarks.samples())).transpose()?;
+            ensure!(is_unchanged == Some(true), "{path} has been rotated or deleted since the agent last saw it");
+            let pos = if record.role == Role::Aged { record.length() } else { file.offset };
+            positions.push(FlumePosition { inode: record.id.inode(), pos, file: path.to_path_buf() });
+        }
+        Ok(positions)
     }
 
     /// Has `file` shipped again from its beginning.

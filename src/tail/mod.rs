@@ -22,6 +22,7 @@ mod claim;
 mod content;
 mod discover;
 mod events;
+mod flume_positions;
 mod folders;
 mod gauges;
 mod generation;
@@ -44,6 +45,7 @@ mod tailer;
 mod trial;
 mod writers;
 
+pub use flume_positions::FlumePosition;
 pub use inventory::SourceAccount;
 pub use pattern::{Exclusions, Pattern};
 pub use settings::{Settings, Spool, SpoolFolder};

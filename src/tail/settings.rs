@@ -1,6 +1,6 @@
 use std::fmt;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ pub struct Settings {
     /// Where rotated files go, if not beside the log.
     pub rotated_paths: Vec<Pattern>,
     pub start: Start,
+    /// Flume's positions, which replace `start` if they are about these files.
+    pub flume_position_file: Option<PathBuf>,
     /// A new file that has not been written for this long is left alone until it is.
     pub ignore_older: Option<Duration>,
     pub poll_interval: Duration,
@@ -68,6 +70,7 @@ impl Settings {
             exclude: Exclusions::default(),
             rotated_paths: Vec::new(),
             start: Start::Beginning,
+            flume_position_file: None,
             ignore_older: None,
             poll_interval: Self::POLL_INTERVAL,
             change_events: true,

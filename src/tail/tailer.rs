@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::agenda::{Agenda, Suspicion};
 use super::events::{Inbox, Watcher};
+use super::flume_positions::Import;
 use super::folders::Folders;
 use super::generation::Key;
 use super::identity::file_clock_ns;
@@ -55,6 +56,8 @@ pub struct Tailer {
     pub(super) homes_lost: u64,
     /// Set during the first scan of the source's life.
     pub(super) is_first_start: bool,
+    /// Set during the first scan of a source that takes over from Flume.
+    pub(super) import: Option<Import>,
     pub(super) has_scanned: bool,
     pub(super) spool_is_unsynced: bool,
     pub(super) next_gauging: Instant,
@@ -77,6 +80,7 @@ impl Tailer {
         let known = std::mem::take(&mut table.note.patterns);
         let texts = settings.paths.iter().map(|pattern| pattern.text());
         table.note.patterns = texts.map(|text| (text.clone(), known.get(&text).copied().unwrap_or(now))).collect();
+        let import = if were_lost { None } else { Import::begin(&settings, &mut table, &meter)? };
         table.touch_note();
 
         let inbox = Arc::new(Inbox::default());
@@ -110,6 +114,7 @@ impl Tailer {
             round: once.map(|_| Round::begin()),
             homes_lost: 0,
             is_first_start,
+            import,
             has_scanned: false,
             spool_is_unsynced: false,
             polls: 0,
@@ -117,13 +122,14 @@ impl Tailer {
         };
         tailer.resume();
         tailer.discover(SLICE);
-        while tailer.settings.start != Start::Beginning && is_first_start && !tailer.has_scanned {
+        let skips = tailer.import.is_some() || (is_first_start && tailer.settings.start != Start::Beginning);
+        while skips && !tailer.has_scanned {
             std::thread::sleep(
                 tailer.agenda.next_due().map_or(Duration::ZERO, |due| (due - Instant::now()).min(SLICE)),
             );
             tailer.discover(SLICE);
         }
-        tailer.is_first_start = false;
+        (tailer.is_first_start, tailer.import) = (false, None);
         tailer.try_save()?;
         Ok(tailer)
     }

@@ -24,6 +24,8 @@ mod file_channel;
 mod file_delivery;
 mod file_sink;
 mod flume_file;
+mod flume_ng;
+mod flume_positions;
 mod flume_sources;
 mod hdfs;
 mod layers;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::delivery::TAIL;
 use crate::support::agent::{AGENT, CHANNELS, Scratch, pipeline};
-use crate::support::flume::{CONF, Conf, write_conf};
+use crate::support::flume::{CONF, Conf, Twins, output, taildir, write_conf};
 use crate::support::hdfs::{Folder, Hadoop, Proxy, Treatment, shared};
 use crate::support::java::free_port;
 use crate::support::lines::{self, Tally, Writer, assert_exact, numbered};
@@ -215,4 +215,40 @@ fn flumes_processors_become_native_groups() {
     convert(&format!("{balancing}\nprocessor.selector = com.example.Mine")).expect_code(2).expect_log("Java class");
     convert("processor.type = default").expect_code(2).expect_log("takes one sink");
     convert("").expect_code(2).expect_log("add a1.sinkgroups.g1.processor.type");
+}
+
+#[test]
+fn flume_chooses_the_same_sinks() {
+    // More than three of shipper's batches.
+    const LINES: u64 = 70_000;
+    let priorities =
+        "processor.type = failover\nprocessor.priority.@1 = 5\nprocessor.priority.@2 = 9\nprocessor.priority.@3 = 7";
+    let balancing = "processor.type = load_balance\nprocessor.backoff = true";
+    // Each group, and the sinks that get lines. The second sink of the last two cannot write.
+    let cases = [("a", priorities, "2"), ("b", balancing, "123"), ("c", priorities, "3"), ("d", balancing, "13")];
+    let mut conf = Conf::default();
+    for (name, processor, _) in cases {
+        conf.add("sources", name, &format!("{}channels = {name}\nbatchSize = 1000", taildir(name, "app.log")));
+        conf.add("channels", name, "type = memory\ncapacity = 100000\ntransactionCapacity = 1000");
+        for sink in 1..=3 {
+            let keys = format!("type = file_roll\nsink.directory = {{here}}/out/{name}{sink}\nsink.rollInterval = 0");
+            conf.add("sinks", &format!("{name}{sink}"), &format!("{keys}\nchannel = {name}"));
+        }
+        conf.add("sinkgroups", name, &format!("sinks = @1 @2 @3\n{processor}").replace('@', name));
+    }
+    let twins = Twins::new(&conf.text());
+    twins.write("in/app.log", numbered(0..LINES));
+    ["a1", "a2", "a3", "b1", "b2", "b3", "c1", "c3", "d1", "d3"]
+        .iter()
+        .for_each(|sink| twins.create_dir(&format!("out/{sink}")));
+    ["out/c2", "out/d2"].iter().for_each(|folder| twins.write(folder, ""));
+    twins.ship(4 * LINES);
+    for (scratch, (name, _, used)) in twins.both().into_iter().flat_map(|twin| cases.map(|case| (twin, case))) {
+        let text_of =
+            |sink| output(scratch, &format!("out/{name}{sink}")).into_iter().flat_map(|(_, text)| text).collect();
+        let texts: Vec<(char, Vec<u8>)> = "123".chars().map(|sink| (sink, text_of(sink))).collect();
+        assert_eq!(texts.iter().filter(|(_, text)| !text.is_empty()).map(|(sink, _)| sink).collect::<String>(), used);
+        let all: Vec<_> = texts.into_iter().flat_map(|(_, text)| text).collect();
+        assert_eq!(lines::tally(&all, LINES), Tally::default(), "group {name}");
+    }
 }

@@ -92,6 +92,10 @@ fn on_disk(channel: &Component) {
     let dirs = channel.text("dataDirs").map(|list| channel.split(&list, |c| c == ',')).unwrap_or_default();
     // On the disk that was chosen for it, and apart from Flume's own files.
     channel.set("dir", dirs.first().map(|dir| dir.with(format!("{}/shipper", dir.trim_end_matches('/')))));
+    match dirs[..] {
+        [] => channel.set("flume_data_dirs", Vec::from_iter(channel.below_home(".flume/file-channel/data"))),
+        _ => channel.set("flume_data_dirs", dirs.clone()),
+    }
     if let Some(second) = dirs.get(1) {
         channel.warn(&second.span, "dataDirs: only the first folder is used", "");
     }

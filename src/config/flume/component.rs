@@ -145,6 +145,16 @@ impl Component {
         self.file.below(&whole).filter_map(|property| read(&property.key)).collect()
     }
 
+    /// A default of Flume's that lies in the home folder.
+    pub fn below_home(&self, path: &str) -> Option<String> {
+        match self.file.defines.get("user.home") {
+            Some(home) => Some(format!("{home}/{path}")),
+            // As a reference, so that `convert` prints what holds for any user.
+            None if std::env::var("HOME").is_ok() => self.file.expand(format!("${{env:HOME}}/{path}"), &self.span),
+            None => Some(std::env::home_dir()?.join(path).to_str()?.to_owned()),
+        }
+    }
+
     /// Accepts keys that tune something which shipper does not have, such as a batch size. One note names them all.
     /// A key that ends in `.` stands for all below it.
     pub fn without_effect(&self, keys: &[&str]) {

@@ -19,6 +19,10 @@ pub fn translate(source: &Component) {
     }
     source.set("groups", groups);
     source.set("start_at", source.flag("skipToEnd").filter(|skips| **skips).map(|skips| skips.with("end")));
+    match source.text("positionFile") {
+        None => source.set("flume_position_file", source.below_home(".flume/taildir_position.json")),
+        named => source.set("flume_position_file", named),
+    }
     header(source, "fileHeader", "file_header");
     source.set("byte_offset_header", source.flag("byteOffsetHeader"));
     source.without_effect(&[
@@ -28,7 +32,6 @@ pub fn translate(source: &Component) {
         "idleTimeout",
         "maxBackoffSleep",
         "maxBatchCount",
-        "positionFile",
         "writePosInterval",
     ]);
 }

@@ -53,7 +53,12 @@ impl Target {
 
     /// For an agent that has no standard error, and was given no file.
     pub fn fallback(data_dir: &Path, min_free_bytes: Option<u64>) -> Result<Self> {
-        let Self(log) = Self::file(&data_dir.join(FALLBACK_FILE), min_free_bytes)?;
+        Self::rotating(&data_dir.join(FALLBACK_FILE), min_free_bytes)
+    }
+
+    /// For a file that nothing else will rotate.
+    pub fn rotating(path: &Path, min_free_bytes: Option<u64>) -> Result<Self> {
+        let Self(log) = Self::file(path, min_free_bytes)?;
         Ok(Self(log.map(|log| LogFile { rotates_itself: true, ..log })))
     }
 
