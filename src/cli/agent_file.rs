@@ -74,6 +74,7 @@ impl FileArgs {
         if let Some(conf) = self.conf.as_deref().filter(is_missed) {
             tracing::warn!("--conf {} has no effect, since it is not a folder", conf.display());
         }
+        self.conf.as_deref().into_iter().for_each(crate::hdfs::Site::look_first_in);
         let (settings, in_settings) = self.conf.as_deref().filter(|conf| !is_missed(conf)).map(Settings::load).unzip();
         let load = || config::load_files(&self.conf_file, &self.defines(), choice);
         let (agents, in_agents) = (!self.conf_file.is_empty()).then(load).unzip();

@@ -11,7 +11,7 @@ use super::{Failure, Outcome, output};
 use crate::disk::{Disk, RealDisk, if_found};
 use crate::event::Template;
 use crate::flow::Stop;
-use crate::hdfs::{self, Address, Transport, WebHdfs};
+use crate::hdfs::{self, Address};
 use crate::rolling::{ROSTER, Selector, Writer};
 use crate::telemetry::printable;
 use crate::units::Period;
@@ -22,7 +22,7 @@ const POLL: (Duration, Duration) = (Duration::from_millis(100), Duration::from_s
 /// Wait until every named host has marked a folder as done
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of one hour or day: a local path, or a webhdfs:// or swebhdfs:// URL
+    /// The folder of one hour or day: a local path, or an hdfs://, webhdfs:// or swebhdfs:// URL
     path: String,
     /// Whom to wait for, each as HOST (all its agents that write here), HOST/AGENT or HOST/AGENT/SINK
     #[arg(long, required = true, value_delimiter = ',', value_name = "A,B")]
@@ -36,6 +36,12 @@ pub struct Args {
     /// Certificates in PEM form to trust for swebhdfs://
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Use Kerberos, with this principal's tickets [default: as the Hadoop configuration says]
+    #[arg(long, value_name = "NAME", conflicts_with = "user")]
+    principal: Option<String>,
+    /// The principal's keytab [default: use the ticket cache]
+    #[arg(long, value_name = "FILE", requires = "principal")]
+    keytab: Option<PathBuf>,
 }
 
 /// The names in a folder; none if it does not exist.
@@ -75,6 +81,7 @@ fn open(args: &Args) -> anyhow::Result<(PathBuf, Lister)> {
     ensure!(!has_escapes, "name one folder, with no escapes, as in /logs/$(date -d '1 hour ago' +%Y%m%d/%H)");
     if is_local(args) {
         ensure!(args.user.is_none() && args.ca_file.is_none(), "--user and --ca-file are for HDFS, not a local path");
+        ensure!(args.principal.is_none(), "--principal is for HDFS, not a local path");
         let list = |folder: &Path| {
             let names = if_found(RealDisk.list(folder))?.unwrap_or_default();
             Ok(names.iter().map(|name| name.to_string_lossy().into_owned()).collect())
@@ -83,8 +90,15 @@ fn open(args: &Args) -> anyhow::Result<(PathBuf, Lister)> {
         return Ok((folder, Box::new(list)));
     }
     let (address, folder) = Address::split(&args.path).map_err(anyhow::Error::msg)?;
-    let settings = hdfs::Settings { ca_file: args.ca_file.clone(), ..hdfs::Settings::new(address, args.user.clone())? };
-    let hdfs = WebHdfs::new(settings, crate::agent::start_network_thread()?, Stop::default())?;
+    let options = hdfs::Options {
+        user: args.user.clone(),
+        ca_file: args.ca_file.clone(),
+        kerberos_principal: args.principal.clone(),
+        kerberos_keytab: args.keytab.clone(),
+        ..hdfs::Options::default()
+    };
+    let settings = hdfs::Settings::new(address.as_ref(), &options)?;
+    let hdfs = hdfs::transport(settings, crate::agent::start_network_thread()?, Stop::default())?;
     let list = move |folder: &Path| Ok(hdfs.list(&folder.to_string_lossy())?);
     Ok((Path::new("/").join(folder).components().collect(), Box::new(list)))
 }

@@ -89,6 +89,9 @@ impl Scratch {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.dir.path()).stdin(Stdio::null());
         command.env("HOME", self.dir.path()).env_remove("XDG_STATE_HOME").env_remove("STATE_DIRECTORY");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HADOOP_")) {
+            command.env_remove(name);
+        }
         command
     }
 

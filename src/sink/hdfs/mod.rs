@@ -7,7 +7,7 @@
 //! 1. An in-use name is recorded, and then created in HDFS with the bytes committed so far.
 //! 2. Later bytes are appended. Only the length that HDFS reports afterwards proves a write.
 //!    After any failure, or a restart, the name is deleted and the file starts over at step 1.
-//! 3. Once the file has rolled and is all there, it is [published](crate::rolling::publish).
+//! 3. Once the file has rolled and is all there, it is closed and [published](crate::rolling::publish).
 //! 4. Its record is emptied, the spool file is removed, and the record is forgotten.
 
 mod options;
@@ -30,7 +30,6 @@ use uploader::Uploader;
 
 use crate::event::{Batch, Marks};
 use crate::flow::{Context, Pace, Question, Rejected, Sink};
-use crate::hdfs::WebHdfs;
 use crate::rolling::{Engine, Placement, Store};
 
 /// Each file that waits in the spool has a record in memory.
@@ -48,12 +47,13 @@ pub struct HdfsSink {
 
 impl HdfsSink {
     pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
-        let settings = options.settings()?;
-        tracing::info!("{}: uploads to {} as the user {}", context.meter, settings.address, settings.user);
-        let transport = Box::new(WebHdfs::new(settings, context.runtime.clone(), context.stop.clone())?);
-        let remote = Arc::new(Remote::new(transport, options.address.clone(), context.stop.clone()));
+        let (settings, folder) = options.resolve()?;
+        let by = settings.hadoop_conf_dir().map(|dir| format!(", with the Hadoop configuration in {}", dir.display()));
+        let (address, identity) = (&settings.address, &settings.identity);
+        tracing::info!("{}: uploads to {address} as {identity}{}", context.meter, by.unwrap_or_default());
+        let remote = Arc::new(Remote::new(settings, context.runtime.clone(), context.stop.clone())?);
         let spool = Placement::Spool { max_bytes: options.spool_max_bytes };
-        let engine = Engine::open(&options.folder, &options.rolling, spool, remote.clone(), context.clone())?;
+        let engine = Engine::open(&folder, &options.rolling, spool, remote.clone(), context.clone())?;
         let worker = Worker { remote, catalog: engine.catalog().clone(), options: options.clone(), context };
         Ok(Self { engine, worker: Arc::new(worker), uploader: None, answered_at: None })
     }

@@ -1,26 +1,23 @@
-use std::path::PathBuf;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Template;
 use crate::flow::Keys;
-use crate::hdfs::{Address, Settings};
+use crate::hdfs::{self, Address, Settings};
 use crate::rolling;
-use crate::units::{Period, Size};
+use crate::units::Size;
 
-/// The default of `dfs.replication.max`.
-const MAX_REPLICATION: u16 = 512;
 const MIN_SPOOL: Size = Size::mib(1);
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(super) address: Address,
-    pub(super) folder: Template,
+    /// `None` leaves it to `fs.defaultFS`.
+    address: Option<Address>,
+    folder: Template,
     pub(super) rolling: rolling::Options,
     pub(super) upload: Upload,
     pub(super) spool_max_bytes: u64,
-    client: Client,
+    client: Box<hdfs::Options>,
 }
 
 /// When a file's bytes go to HDFS.
@@ -35,8 +32,8 @@ pub(super) enum Upload {
 
 #[derive(Deserialize, JsonSchema)]
 struct Target {
-    /// `webhdfs://host:port/folder`, or `swebhdfs://` for TLS. The port is 9870, or 9871 with TLS, unless given; Hadoop
-    /// 2 uses 50070 and 50470.
+    /// `hdfs://host:port/folder`, `webhdfs://`, `swebhdfs://` for TLS, or a folder alone for `fs.defaultFS`. The host may
+    /// be a nameservice. The ports are 8020, 9870 and 9871 unless given; Hadoop 2 uses 50070 and 50470 for the last two.
     #[schemars(with = "Template")]
     path: String,
 }
@@ -56,34 +53,14 @@ impl Default for Spool {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default)]
-struct Client {
-    /// Whom HDFS takes the writer for. Default: `$HADOOP_USER_NAME`, else the agent's user.
-    user: Option<String>,
-    /// The replicas of each new file. Default: the cluster's.
-    #[schemars(range(min = 1, max = MAX_REPLICATION))]
-    replication: Option<u16>,
-    /// A file of certificates in PEM form, to trust beside the system's. They must cover the DataNodes too. `keytool
-    /// -list -rfc -keystore truststore.jks > ca.pem` makes one.
-    ca_file: Option<PathBuf>,
-    /// How long a request may go without progress. At least 1 s.
-    call_timeout: Period,
-}
-
-impl Default for Client {
-    fn default() -> Self {
-        Self { user: None, replication: None, ca_file: None, call_timeout: Settings::TIMEOUT }
-    }
-}
-
 impl Options {
     pub fn read(keys: &mut impl Keys) -> Option<Self> {
-        let (target, spool, client) = (keys.read::<Target>(), keys.read::<Spool>(), keys.read::<Client>());
+        let (target, spool, client) = (keys.read::<Target>(), keys.read::<Spool>(), keys.read::<hdfs::Options>());
         let rolling = rolling::Options::read(keys);
         let target = target.and_then(|target| split(&target.path).map_err(|why| keys.error("path", why)).ok());
         if let Some(client) = &client {
-            client.check(target.as_ref().map(|(address, _)| address), keys);
+            client.check(keys);
+            target.iter().for_each(|(address, _)| client.check_with(address.as_ref(), keys));
         }
         if spool.as_ref().is_some_and(|spool| spool.spool_max_bytes < MIN_SPOOL) {
             keys.error("spool_max_bytes", format!("spool_max_bytes must be at least {MIN_SPOOL}"));
@@ -102,43 +79,39 @@ impl Options {
             rolling.check_path(folder, keys);
         }
         let ((address, folder), Spool { upload, spool_max_bytes }) = (target?, spool?);
-        Some(Self { address, folder, rolling: rolling?, upload, spool_max_bytes: spool_max_bytes.0, client: client? })
+        Some(Self {
+            address,
+            folder,
+            rolling: rolling?,
+            upload,
+            spool_max_bytes: spool_max_bytes.0,
+            client: Box::new(client?),
+        })
     }
 
-    /// The settings of the client on this host.
-    pub(super) fn settings(&self) -> anyhow::Result<Settings> {
-        let Client { user, replication, ca_file, call_timeout } = self.client.clone();
-        let defaults = Settings::new(self.address.clone(), user)?;
-        let file_mode = self.rolling.file_mode.map_or(defaults.file_mode, |mode| mode.0);
-        Ok(Settings { replication, file_mode, ca_file, timeout: call_timeout.0, ..defaults })
-    }
-}
-
-impl Client {
-    fn check(&self, address: Option<&Address>, keys: &mut impl Keys) {
-        let is_odd = |char: char| char.is_whitespace() || char.is_control();
-        if self.user.as_ref().is_some_and(|user| user.is_empty() || user.contains(is_odd)) {
-            keys.error("user", "user must be a name with no blanks, such as \"flume\"");
-        }
-        if self.replication.is_some_and(|copies| !(1..=MAX_REPLICATION).contains(&copies)) {
-            keys.error("replication", format!("replication must be from 1 to {MAX_REPLICATION}"));
-        }
-        if self.call_timeout < Period::seconds(1) {
-            keys.error("call_timeout", "call_timeout must be at least 1s");
-        }
-        if self.ca_file.is_some() && address.is_some_and(|address| !address.tls) {
-            keys.error("ca_file", "ca_file is for TLS, and webhdfs:// has none; use swebhdfs:// in path");
-        }
+    /// The settings of the client on this host, and the absolute folder.
+    pub(super) fn resolve(&self) -> anyhow::Result<(Settings, Template)> {
+        let mut settings = Settings::new(self.address.as_ref(), &self.client)?;
+        settings.file_mode = self.rolling.file_mode.map(|mode| mode.0);
+        let folder = match self.folder.fixed_start().starts_with('/') {
+            true => self.folder.clone(),
+            false => Template::literal(&settings.home()?).join(&self.folder),
+        };
+        Ok((settings, folder))
     }
 }
 
-fn split(url: &str) -> Result<(Address, Template), String> {
+fn split(url: &str) -> Result<(Option<Address>, Template), String> {
     let (address, folder) = Address::split(url)?;
+    let cluster = address.as_ref().map(Address::to_string).unwrap_or_default();
     if folder.is_empty() {
-        return Err(format!("path names no folder; write it like \"{address}/flume/%Y%m%d/%H\""));
+        return Err(format!("path names no folder; write it like \"{cluster}/flume/%Y%m%d/%H\""));
     }
-    if let Some(folder) = folder.strip_prefix("/webhdfs/v1/") {
-        return Err(format!("leave /webhdfs/v1 out of path: \"{address}/{folder}\""));
+    if address.as_ref().is_some_and(|address| address.scheme.is_web())
+        && let Some((gateway, folder)) = folder.split_once("/webhdfs/v1/")
+    {
+        let more = if gateway.is_empty() { String::new() } else { format!(", and set gateway_path = {gateway:?}") };
+        return Err(format!("leave {gateway}/webhdfs/v1 out of path: \"{cluster}/{folder}\"{more}"));
     }
     check_names(folder)?;
     Ok((address, folder.parse()?))

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::flow::Stop;
-use crate::hdfs::{Address, Content, Error, ErrorKind, Transport};
+use crate::hdfs::{self, Address, Content, Error, ErrorKind, Settings, Transport};
 use crate::rolling::Store;
 
 /// Hadoop 2.7 replies before it closes the file, so the length may take this long to show.
@@ -24,8 +24,12 @@ fn spelled(path: &str) -> String {
 }
 
 impl Remote {
-    pub fn new(transport: Box<dyn Transport>, address: Address, stop: Stop) -> Self {
-        Self { transport, address, stop }
+    pub fn new(settings: Settings, runtime: tokio::runtime::Handle, stop: Stop) -> anyhow::Result<Self> {
+        Ok(Self {
+            address: settings.address.clone(),
+            transport: hdfs::transport(settings, runtime, stop.clone())?,
+            stop,
+        })
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -56,9 +60,15 @@ impl Remote {
         Ok(())
     }
 
+    pub fn close(&self, path: &str) -> Result<(), Error> {
+        self.transport.close(&spelled(path))
+    }
+
     /// Says whether there was such a file. Looks first, because HDFS may refuse to delete even what is not there.
     pub fn remove(&self, path: &str) -> Result<bool, Error> {
         let path = spelled(path);
+        // It only frees the DataNodes of a file that is about to go.
+        let _ = self.transport.close(&path);
         self.transport.length(&path)?.map_or(Ok(false), |_| self.transport.delete(&path).map(|()| true))
     }
 }

@@ -58,6 +58,11 @@ pub fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
     error.downcast_ref::<hdfs::Error>().map(|error| error.kind)
 }
 
+/// Each try has another name, which would make the same cause look new in the log.
+fn without_name(error: &hdfs::Error, in_use: &str, record: &FileRecord) -> hdfs::Error {
+    hdfs::Error::new(error.kind, error.to_string().replace(in_use, &record.folder))
+}
+
 impl Worker {
     pub fn run(&self, task: Task, id: FileId, progress: &mut Progress) -> anyhow::Result<()> {
         self.catalog.settle()?;
@@ -66,9 +71,9 @@ impl Worker {
             Task::Create | Task::TryAndCreate if !self.spool_file_is_whole(id, &record)? => {}
             Task::TryAndCreate if record.length > TRIAL_BYTES => {
                 self.create(id, TRIAL_BYTES, progress)?;
-                self.create(id, record.length, progress)?;
+                self.create(id, u64::MAX, progress)?;
             }
-            Task::Create | Task::TryAndCreate => self.create(id, record.length, progress)?,
+            Task::Create | Task::TryAndCreate => self.create(id, u64::MAX, progress)?,
             Task::Append(offset) => self.send(&record, offset..record.length, progress)?,
             Task::Publish => self.publish(id, &record, progress)?,
             Task::Tidy => self.tidy(id, &record)?,
@@ -91,7 +96,8 @@ impl Worker {
         self.mark_done(id).map(|()| false)
     }
 
-    fn create(&self, id: FileId, length: u64, progress: &mut Progress) -> anyhow::Result<()> {
+    /// Sends at most `most` bytes.
+    fn create(&self, id: FileId, most: u64, progress: &mut Progress) -> anyhow::Result<()> {
         let Some(mut record) = self.catalog.get(id) else { return Ok(()) };
         progress.stored = None;
         match record.in_use.take() {
@@ -112,7 +118,7 @@ impl Worker {
             (stored.in_use, stored.abandoned) = (record.in_use.clone(), record.abandoned.clone());
         })?;
 
-        let sent = self.send(&record, 0..length, progress);
+        let sent = self.send(&record, 0..record.length.min(most), progress);
         progress.is_settled = sent.as_ref().err().and_then(kind_of) != Some(ErrorKind::Unanswered);
         if sent.is_ok() && !record.closed {
             tracing::info!("{}: opened {}", self.context.meter, self.remote.url(&in_use));
@@ -131,15 +137,22 @@ impl Worker {
                 self.context.meter.step();
             }
         };
-        let written = self.remote.write(in_use, Content { file: &*file, range: range.clone(), on_progress });
-        // Each try has another name, which would make the same cause look new in the log.
-        written.map_err(|error| hdfs::Error::new(error.kind, error.to_string().replace(in_use, &record.folder)))?;
+        let is_last = record.closed || range.end < record.length;
+        let written = self.remote.write(in_use, Content { file: &*file, range: range.clone(), is_last, on_progress });
+        written.map_err(|error| without_name(&error, in_use, record))?;
         progress.stored = Some(range.end);
         Ok(())
     }
 
     fn publish(&self, id: FileId, record: &FileRecord, progress: &mut Progress) -> anyhow::Result<()> {
         let meter = &self.context.meter;
+        // Before it is recorded as ready, so that no crash can publish an open file.
+        if let Some(in_use) = &record.in_use
+            && let Err(error) = self.remote.close(in_use)
+        {
+            progress.stored = None;
+            return Err(without_name(&error, in_use, record).into());
+        }
         let outcome = rolling::publish(&self.catalog, id, &*self.remote)?;
         if let Outcome::Published(path) = outcome {
             self.mark_done(id)?;

@@ -8,10 +8,24 @@ use crate::support::hdfs::{Cluster, Folder, Hadoop, Private, Setup, shared};
 use crate::support::lines::{self, Tally};
 use crate::support::wait_until;
 
-on_both_versions!(ships_each_line_once, survives_kills_of_the_agent_and_of_each_server);
+on_both_versions!(
+    ships_each_line_once,
+    native_ships_each_line_once,
+    survives_kills_of_the_agent_and_of_each_server,
+    native_survives_kills_of_the_agent_and_of_each_server,
+);
 
 fn ships_each_line_once(version: Hadoop) {
     delivery::ships_each_line_once(&Folder::new(shared(version)));
+}
+
+fn native_ships_each_line_once(version: Hadoop) {
+    delivery::ships_each_line_once(&Folder::native(shared(version)));
+}
+
+#[test]
+fn native_stops_under_load() {
+    delivery::stops_under_load(MEMORY, &Folder::native(shared(Hadoop::V3)));
 }
 
 #[test]
@@ -55,19 +69,24 @@ impl Destination for Besieged<'_> {
     }
 }
 
-fn survives_kills(version: Hadoop, compression: &str) {
+fn survives_kills(version: Hadoop, url: fn(&Cluster) -> String, compression: &str) {
     let cluster = Private::start(Setup::new(version));
-    let folder = Folder { extra_keys: format!("compression = '{compression}'"), ..Folder::new(&cluster) };
+    let folder =
+        Folder { url: url(&cluster), extra_keys: format!("compression = '{compression}'"), ..Folder::new(&cluster) };
     delivery::survives_kills(MEMORY, &mut Besieged(folder));
 }
 
 fn survives_kills_of_the_agent_and_of_each_server(version: Hadoop) {
-    survives_kills(version, "none");
+    survives_kills(version, Cluster::url, "none");
+}
+
+fn native_survives_kills_of_the_agent_and_of_each_server(version: Hadoop) {
+    survives_kills(version, Cluster::rpc_url, "none");
 }
 
 #[test]
 fn survives_kills_with_gzip() {
-    survives_kills(Hadoop::V3, "gzip");
+    survives_kills(Hadoop::V3, Cluster::url, "gzip");
 }
 
 #[test]

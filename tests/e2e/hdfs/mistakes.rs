@@ -13,16 +13,27 @@ fn the_rpc_port_is_told_from_the_http_port(version: Hadoop) {
     let agent = scratch.start();
     agent.wait_for_log(&format!("{rpc} is Hadoop's RPC port"));
     agent.wait_for_log("usually 9870, or 50070 on Hadoop 2");
+
+    let http = format!("hdfs://127.0.0.1:{}", folder.cluster.setup.http_port);
+    let scratch = tailing(1, &folder.sink_at(&http, "", ""));
+    let found = scratch.run(&["check", "--connect", "--conf-file", "agent.toml"]).expect_code(1).stdout;
+    assert!(found.contains("if that is the HTTP port, use webhdfs://"), "{found}");
 }
 
 #[test]
 fn wrong_keys_are_refused_with_advice() {
     for (keys, advice) in [
-        ("path = 'hdfs://nn:8020/flume/%Y'", "use \"webhdfs://nn:9870/flume/%Y\""),
-        ("path = '/flume'", "must name its cluster"),
+        ("path = 'file:///flume'", "use type = \"file\""),
+        ("path = 's3a://bucket/flume'", "s3a:// is not known"),
+        ("path = 'swebhdfs://knox:8443/gateway/a/webhdfs/v1/b'", "gateway_path = \"/gateway/a\""),
+        ("path = 'hdfs://nn/a'\nkerberos_keytab = 'k'", "needs kerberos_principal too"),
+        ("path = 'hdfs://nn/a'\nuser = 'a'\nkerberos_principal = 'b'", "both say who writes"),
+        ("path = 'hdfs://nn/a'\ngateway_path = '/a'", "is for WebHDFS"),
+        ("path = 'hdfs://ha/a'\nnamenodes = ['hdfs://nn1:8020']", "is not a host and a port"),
+        ("path = 'webhdfs://nn/a'\nuser = 'a'\npassword_file = 'p'", "in the clear"),
         ("path = 'webhdfs://nn:9870'", "names no folder"),
         ("path = 'webhdfs://nn:port/a'", "is not a host and a port"),
-        ("path = 'webhdfs://nn/webhdfs/v1/a'", "\"webhdfs://nn:9870/a\""),
+        ("path = 'webhdfs://nn/webhdfs/v1/a'", "\"webhdfs://nn/a\""),
         ("path = 'webhdfs://nn/a/%H:%M'", "no colon"),
         ("path = 'webhdfs://nn/a/../b'", "no folder named"),
         ("path = 'webhdfs://nn/a/%F'", "%Y-%m-%d"),

@@ -4,8 +4,10 @@ mod crashes;
 mod delivery;
 mod disk_faults;
 mod mistakes;
+mod native;
 mod outages;
 mod shipping;
+mod site;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 

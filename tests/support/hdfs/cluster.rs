@@ -104,6 +104,11 @@ impl Cluster {
         format!("{}webhdfs://127.0.0.1:{}", if self.setup.tls { "s" } else { "" }, self.setup.http_port)
     }
 
+    /// `hdfs://127.0.0.1:PORT`.
+    pub fn rpc_url(&self) -> String {
+        format!("hdfs://127.0.0.1:{}", self.setup.rpc_port)
+    }
+
     pub(super) fn http_url(&self) -> String {
         format!("http{}://127.0.0.1:{}", if self.setup.tls { "s" } else { "" }, self.setup.http_port)
     }
@@ -159,7 +164,8 @@ impl Cluster {
     }
 
     pub fn java(&self, class: &str) -> Command {
-        let flags = [self.setup.jvm_flags, &["--add-opens=java.base/java.lang=ALL-UNNAMED"]].concat();
+        let temporary = format!("-Djava.io.tmpdir={}", self.dir.path().display());
+        let flags = [self.setup.jvm_flags, &["--add-opens=java.base/java.lang=ALL-UNNAMED", &temporary]].concat();
         let mut command = self.jars.java(&flags, Some(&self.config_dir()), class);
         command.env("HADOOP_USER_NAME", SUPERUSER);
         command
@@ -209,13 +215,14 @@ fn text(path: &Path) -> &str {
 }
 
 fn write_site(path: &Path, properties: &[(&str, &str)]) {
+    fs::write(path, site_xml(properties)).unwrap();
+}
+
+/// The text of a `core-site.xml` or its like.
+pub fn site_xml(properties: &[(&str, &str)]) -> String {
     let property =
         |(name, value): &(&str, &str)| format!("<property><name>{name}</name><value>{value}</value></property>\n");
-    fs::write(
-        path,
-        format!("<configuration>\n{}</configuration>\n", properties.iter().map(property).collect::<String>()),
-    )
-    .unwrap();
+    format!("<configuration>\n{}</configuration>\n", properties.iter().map(property).collect::<String>())
 }
 
 /// Makes `ca.pem`, which it returns, and `server.p12`, signed by it for 127.0.0.1.

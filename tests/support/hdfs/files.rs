@@ -44,6 +44,13 @@ impl Cluster {
         response.and_then(Response::bytes).ok().map(Vec::from)
     }
 
+    /// Whether no writer holds the file.
+    pub fn is_closed(&self, path: &str) -> bool {
+        let reply = self.request(Method::GET, path, "GET_BLOCK_LOCATIONS").send().unwrap();
+        let reply: Value = serde_json::from_reader(reply.error_for_status().unwrap()).unwrap();
+        !reply["LocatedBlocks"]["isUnderConstruction"].as_bool().unwrap()
+    }
+
     /// The path and the `FileStatus` of each file below a folder, hidden ones too, ordered by path.
     pub fn statuses(&self, folder: &str) -> Vec<(String, Value)> {
         let reply = self.request(Method::GET, folder, "LISTSTATUS").send().unwrap();

@@ -9,6 +9,8 @@ use crate::support::{lines, wait_until};
 pub struct Folder<'a> {
     pub cluster: &'a Cluster,
     pub path: String,
+    /// The address that the sink uses.
+    pub url: String,
     /// Further keys of the sink, as a [`Destination`].
     pub extra_keys: String,
 }
@@ -18,12 +20,17 @@ impl<'a> Folder<'a> {
         let path = format!("/tests/{:08x}", fastrand::u32(..));
         cluster.put(&path, "MKDIRS");
         cluster.put(&path, "SETOWNER&owner=flume");
-        Self { cluster, path, extra_keys: String::new() }
+        Self { cluster, path, url: cluster.url(), extra_keys: String::new() }
+    }
+
+    /// The same with a sink that uses `hdfs://`.
+    pub fn native(cluster: &'a Cluster) -> Self {
+        Self { url: cluster.rpc_url(), ..Self::new(cluster) }
     }
 
     /// A sink that writes straight into the folder, with these further keys.
     pub fn sink(&self, keys: &str) -> String {
-        self.sink_at(&self.cluster.url(), "", keys)
+        self.sink_at(&self.url, "", keys)
     }
 
     /// The same by way of `url`, and with `below` added to the path.
@@ -75,7 +82,7 @@ impl<'a> Folder<'a> {
 impl Destination for Folder<'_> {
     fn keys(&self) -> String {
         let keys = format!("roll_interval = 1\n{}", self.extra_keys);
-        self.sink_at(&self.cluster.url(), &format!("/{EVERY_SECOND}"), &keys)
+        self.sink_at(&self.url, &format!("/{EVERY_SECOND}"), &keys)
     }
 
     fn delivered(&self, _scratch: &Scratch) -> Vec<u8> {

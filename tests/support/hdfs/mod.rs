@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 use parking_lot::{Condvar, Mutex};
 
-pub use cluster::{Cluster, FS_SHELL, Hadoop, SUPERUSER, Setup};
+pub use cluster::{Cluster, FS_SHELL, Hadoop, SUPERUSER, Setup, site_xml};
 pub use folder::Folder;
 pub use proxy::{Proxy, Request, Treatment};
 

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use bytes::{Bytes, BytesMut};
 use tokio::sync::mpsc;
 
-use super::{Content, Error, ErrorKind};
+use crate::hdfs::{Content, Error};
 
 /// An upload holds about three of these: one queued here, and two in the connection.
 const CHUNK_BYTES: u64 = 128 << 10;
@@ -29,21 +29,15 @@ impl<'a> Feeder<'a> {
 
     /// Hands the connection one more chunk. Never completes once all is sent or the connection has ended.
     pub async fn feed(&mut self) -> Result<(), Error> {
-        let Content { file, range, on_progress } = &mut self.content;
-        let room = if range.is_empty() { None } else { self.chunks.reserve().await.ok() };
+        let room = if self.content.range.is_empty() { None } else { self.chunks.reserve().await.ok() };
         let Some(room) = room else { return std::future::pending().await };
 
         let mut chunk = self.sent.pop_front_if(|chunk| chunk.is_unique()).map_or_else(BytesMut::new, BytesMut::from);
-        chunk.resize(CHUNK_BYTES.min(range.end - range.start) as usize, 0);
-        match file.read_at(&mut chunk, range.start) {
-            Ok(read) if read == chunk.len() => range.start += read as u64,
-            Ok(_) => return Err(Error::new(ErrorKind::Unanswered, "a spool file is shorter than was committed")),
-            Err(error) => return Err(Error::new(ErrorKind::Unanswered, error.to_string())),
-        }
+        chunk.resize(CHUNK_BYTES.min(self.content.length()) as usize, 0);
+        self.content.take_into(&mut chunk)?;
         let chunk = chunk.freeze();
         self.sent.push_back(chunk.clone());
         room.send(chunk);
-        on_progress(range.start);
         Ok(())
     }
 }

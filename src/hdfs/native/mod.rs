@@ -1,0 +1,218 @@
+//! Hadoop's own protocol, by way of hdfs-native.
+//!
+//! A file stays open between writes, and each ends with a sync. That costs the NameNode less than an append, and
+//! the client's append leaves a replica that missed it looking current.
+
+mod fault;
+mod session;
+mod upload;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use hdfs_native::{Client, HdfsError, WriteOptions};
+use parking_lot::Mutex;
+
+use super::web::WebHdfs;
+use super::{Content, Error, ErrorKind, Settings, Transport};
+use crate::flow::Stop;
+use fault::Fault;
+use session::Session;
+use upload::Upload;
+
+/// With one of three DataNodes dead, a try for two replicas fails two times in three.
+const TRIES_WITH_FEWER: usize = 24;
+/// After all tries have failed, a new file gets only one for this long, to spare the NameNode.
+const REST: Duration = Duration::from_secs(30);
+const USUAL_BLOCK_BYTES: u64 = 128 << 20;
+
+pub struct Native {
+    settings: Settings,
+    stop: Stop,
+    session: Mutex<Option<Arc<Session>>>,
+    /// How often a NameNode has been silent. The next session starts that far down the list.
+    silences: AtomicUsize,
+    /// A file is taken out while it is written to.
+    open: Mutex<HashMap<String, Open>>,
+    gave_up_at: Mutex<Option<Instant>>,
+    /// For the files that no try gets round a dead DataNode, as when that is on this host.
+    detour: Option<WebHdfs>,
+}
+
+enum Open {
+    Here(Box<Upload>),
+    OnDetour,
+}
+
+/// How a try at a new file has ended.
+enum Tried {
+    Written,
+    /// The file is there, but its DataNodes did not take the bytes.
+    Blocked(Error),
+}
+
+impl Native {
+    /// Connects to nothing yet.
+    pub fn new(settings: Settings, detour: Option<WebHdfs>, stop: Stop) -> Self {
+        let (session, silences, open, gave_up_at) = Default::default();
+        Self { settings, stop, session, silences, open, gave_up_at, detour }
+    }
+
+    fn session(&self) -> Result<Arc<Session>, Error> {
+        let mut current = self.session.lock();
+        if let Some(session) = &*current {
+            return Ok(session.clone());
+        }
+        let session = Session::start(&self.settings, self.silences.load(Relaxed), self.stop.clone());
+        let session = session.map_err(|error| Fault::Client(error).of_name_node(&self.settings))?;
+        Ok(current.insert(Arc::new(session)).clone())
+    }
+
+    /// Later calls get a new session, and this one ends with its last file. Says whether it was the current one.
+    fn retire(&self, session: &Arc<Session>) -> bool {
+        self.session.lock().take_if(|current| Arc::ptr_eq(current, session)).is_some()
+    }
+
+    fn call<T>(&self, call: impl AsyncFnOnce(&Client) -> Result<T, HdfsError>) -> Result<T, Error> {
+        self.call_in(&self.session()?, call)
+    }
+
+    fn call_in<T>(
+        &self,
+        session: &Arc<Session>,
+        call: impl AsyncFnOnce(&Client) -> Result<T, HdfsError>,
+    ) -> Result<T, Error> {
+        session.run(call(&session.client)).map_err(|fault| {
+            if matches!(fault, Fault::Silence) && self.retire(session) {
+                self.silences.fetch_add(1, Relaxed);
+            }
+            fault.of_name_node(&self.settings)
+        })
+    }
+
+    fn write_options(&self) -> WriteOptions {
+        let (replication, permission) = (self.settings.replication.map(u32::from), self.settings.file_mode);
+        WriteOptions { replication, permission: permission.unwrap_or(0o666), ..WriteOptions::default() }
+    }
+
+    fn begin(&self, path: &str, options: &WriteOptions, restore_replicas: Option<u32>) -> Result<Box<Upload>, Error> {
+        let session = self.session()?;
+        let writer = self.call_in(&session, async |client| client.create(path, options).await)?;
+        Ok(Box::new(Upload { writer, restore_replicas, session }))
+    }
+
+    fn write(&self, path: &str, mut upload: Box<Upload>, content: Content) -> Result<(), Fault> {
+        match upload.write(path, content) {
+            Ok(true) => drop(self.open.lock().insert(path.to_owned(), Open::Here(upload))),
+            Ok(false) => {}
+            Err(fault) => return Err(self.abandon(&upload, fault)),
+        }
+        Ok(())
+    }
+
+    fn abandon(&self, upload: &Upload, fault: Fault) -> Fault {
+        // A pipeline that has broken leaves nothing behind.
+        if matches!(fault, Fault::Silence) || !fault.may_be_a_data_node() {
+            self.retire(&upload.session);
+        }
+        fault
+    }
+
+    fn try_create(&self, path: &str, upload: Box<Upload>, content: &Content) -> Result<Tried, Error> {
+        match self.write(path, upload, content.clone()) {
+            Ok(()) => Ok(Tried::Written),
+            Err(fault) if fault.may_be_a_data_node() => Ok(Tried::Blocked(fault.of_write(&self.settings))),
+            Err(fault) => Err(fault.of_name_node(&self.settings)),
+        }
+    }
+
+    /// A NameNode goes on handing out a dead DataNode for ten minutes, and the client can neither leave it out nor
+    /// ask for another. So we start over until a pipeline works, with fewer replicas, which are made up at the close.
+    fn try_other_data_nodes(&self, path: &str, content: &Content) -> Result<bool, Error> {
+        let wanted = self.call(async |client| client.get_file_info(path).await)?.replication.unwrap_or(1);
+        let fewer = (1..=wanted.saturating_sub(1).clamp(1, 2)).rev();
+        // One block, since each further one would need the same luck.
+        let block_size = Some(content.length().next_multiple_of(USUAL_BLOCK_BYTES));
+        let block_size = block_size.filter(|&bytes| bytes > USUAL_BLOCK_BYTES);
+        for replicas in [wanted].into_iter().chain(fewer.flat_map(|replicas| [replicas; TRIES_WITH_FEWER])) {
+            self.delete(path)?;
+            let options = WriteOptions { replication: Some(replicas), block_size, ..self.write_options() };
+            let upload = self.begin(path, &options, (replicas < wanted).then_some(wanted))?;
+            if let Tried::Written = self.try_create(path, upload, content)? {
+                return Ok(true);
+            }
+        }
+        *self.gave_up_at.lock() = Some(Instant::now());
+        Ok(false)
+    }
+
+    fn note_detour(&self, path: &str, is_last: bool) {
+        self.open.lock().extend((!is_last).then(|| (path.to_owned(), Open::OnDetour)));
+    }
+}
+
+impl Transport for Native {
+    fn create(&self, path: &str, content: Content) -> Result<(), Error> {
+        let upload = self.begin(path, &self.write_options(), None)?;
+        let Tried::Blocked(cause) = self.try_create(path, upload, &content)? else { return Ok(()) };
+        let is_resting = self.gave_up_at.lock().is_some_and(|time| time.elapsed() < REST);
+        if !is_resting && self.try_other_data_nodes(path, &content)? {
+            return Ok(());
+        }
+        let Some(detour) = &self.detour else { return Err(cause) };
+        self.delete(path)?;
+        let is_last = content.is_last;
+        let created = detour.create(path, content).map(|()| self.note_detour(path, is_last));
+        created.map_err(|error| Error::new(error.kind, format!("{cause}; and over WebHDFS: {error}")))
+    }
+
+    fn create_empty(&self, path: &str) -> Result<(), Error> {
+        self.begin(path, &self.write_options(), None)?.close(path).map_err(|fault| fault.of_name_node(&self.settings))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
+        let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        match self.call(async |client| client.list_status(folder, false).await) {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(Vec::new()),
+            listing => Ok(listing?.iter().map(|status| name(&status.path)).collect()),
+        }
+    }
+
+    fn append(&self, path: &str, content: Content) -> Result<(), Error> {
+        let (open, is_last) = (self.open.lock().remove(path), content.is_last);
+        match (open, &self.detour) {
+            (Some(Open::Here(upload)), _) => {
+                self.write(path, upload, content).map_err(|fault| fault.of_write(&self.settings))
+            }
+            (Some(Open::OnDetour), Some(detour)) => {
+                detour.append(path, content).map(|()| self.note_detour(path, is_last))
+            }
+            _ => Err(Error::new(ErrorKind::CannotAppend, "the folder is erasure-coded")),
+        }
+    }
+
+    fn close(&self, path: &str) -> Result<(), Error> {
+        let Some(Open::Here(mut upload)) = self.open.lock().remove(path) else { return Ok(()) };
+        upload.close(path).map_err(|fault| self.abandon(&upload, fault).of_write(&self.settings))
+    }
+
+    fn length(&self, path: &str) -> Result<Option<u64>, Error> {
+        match self.call(async |client| client.get_file_info(path).await) {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            status => Ok(Some(status?.length as u64)),
+        }
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<bool, Error> {
+        self.call(async |client| match client.rename(from, to, false).await {
+            Err(HdfsError::AlreadyExists(_) | HdfsError::FileNotFound(_)) => Ok(false),
+            renamed => renamed.map(|()| true),
+        })
+    }
+
+    fn delete(&self, path: &str) -> Result<(), Error> {
+        self.call(async |client| client.delete(path, false).await).map(drop)
+    }
+}
