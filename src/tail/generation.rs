@@ -75,6 +75,11 @@ impl Generation {
         !self.has_home() && !self.is_gone()
     }
 
+    /// It looks for its file, or has yet to be read and so could still be put behind an older one.
+    pub fn awaits_order(&self) -> bool {
+        self.is_searching() || (self.read.offset == 0 && self.has_unread() && self.has_home())
+    }
+
     pub fn is_gone(&self) -> bool {
         matches!(self.record.presence, Presence::Gone { .. })
     }

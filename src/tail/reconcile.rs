@@ -115,7 +115,7 @@ impl Tailer {
         let has_past = !self.table.chain(&chain).is_empty();
         let is_delicate = (has_past || sightings.len() > 1)
             && (sightings.iter().any(|sighting| self.label_for(&chain, sighting).is_some())
-                || self.table.chain(&chain).iter().any(|&key| self.table[key].is_searching()));
+                || self.table.chain(&chain).iter().any(|&key| self.table[key].awaits_order()));
         if is_delicate && attempt.is_strict && self.has_stale_listing(attempt) {
             // If two looks in a row agree, it is other files that come and go.
             let known = self.table.chain(&chain).iter().map(|&key| &self.table[key].record);
