@@ -29,6 +29,8 @@ enum Verdict {
     New,
     TwinOf(Key),
     Wait,
+    /// It is a copy of the later sighting with this index, and will be its twin.
+    CopyOfLater(usize),
 }
 
 impl Tailer {
@@ -110,6 +112,17 @@ impl Tailer {
             Verdict::Wait => {
                 attempt.wants_retry = true;
                 return Ok(());
+            }
+            Verdict::CopyOfLater(original) => {
+                self.suspect(chain);
+                attempt.wants_retry = true;
+                // A deleted file has no name to be ordered by, so it takes the place of its archive.
+                let is_nameless = sightings[original].caught.is_some();
+                return if is_nameless && opened.is_archive {
+                    self.adopt(attempt, sightings, original)
+                } else {
+                    Ok(())
+                };
             }
             Verdict::TwinOf(key) => Role::TwinOf(key),
             Verdict::New if only_as_twin => return Ok(()),
@@ -239,15 +252,13 @@ impl Tailer {
             let is_later = ours.stamp.modified >= theirs.stamp.modified || ours.stamp.length < theirs.stamp.length;
             is_young && live.path == *chain && ours.id.is_born_after(theirs.id) && is_later
         };
-        for other in &sightings[index + 1..] {
+        for (later, other) in sightings.iter().enumerate().skip(index + 1) {
             let is_packed_from = plain.is_some() && (other.caught.is_some() || is_source(&other.path));
             if (is_packed_from || (plain.is_none() && !landmarks.is_empty() && is_fresh_copy_of(other)))
                 && self.label_for(chain, other).is_some()
                 && other.open()?.content.has(landmarks.samples())?
             {
-                // It will be that file's twin.
-                self.suspect(chain.clone());
-                return Ok(Verdict::Wait);
+                return Ok(Verdict::CopyOfLater(later));
             }
         }
         let source = plain.as_deref().and_then(|plain| self.table.at(plain));
