@@ -64,10 +64,16 @@ impl Storage {
         self.context.meter.heartbeat().beat();
         let (disk, folder, mode) = (&*self.context.disk, parent_of(&record.local), self.placement.mode(&self.options));
         let in_known_folder = folder == self.last_made_folder;
-        let file = match in_known_folder.then(|| if_found(disk.create(&record.local, mode))).transpose()?.flatten() {
-            Some(file) => file,
-            None => disk.create_dirs(folder, dir_mode_for(mode)).and_then(|()| disk.create(&record.local, mode))?,
+        let create = || match in_known_folder.then(|| if_found(disk.create(&record.local, mode))).transpose()?.flatten()
+        {
+            Some(file) => Ok(file),
+            None => disk.create_dirs(folder, dir_mode_for(mode)).and_then(|()| disk.create(&record.local, mode)),
         };
+        let file = create().map_err(|error| {
+            // Each try has another name, which would make the same cause look new in the log.
+            let (name, place) = (record.local.to_string_lossy(), format!("a file in {}/", folder.display()));
+            io::Error::new(error.kind(), error.to_string().replace(&*name, &place))
+        })?;
         self.last_made_folder = folder.to_owned();
         self.changed_folders.insert(folder.to_owned());
 
