@@ -57,7 +57,13 @@ impl Import {
             let mut text = String::new();
             content.text()?.take(MAX_FILE_BYTES).read_to_string(&mut text)?;
             let entries: Vec<FlumePosition> = match text.trim_start_matches('\u{feff}').trim() {
-                "" => Vec::new(),
+                "" => {
+                    tracing::warn!(
+                        "{} is empty, as a crash of Flume can leave it, so lines may repeat",
+                        path.display()
+                    );
+                    Vec::new()
+                }
                 json => serde_json::from_str(json)?,
             };
             let is_ours = |entry: &FlumePosition| settings.wants(&entry.file.components().collect::<PathBuf>());

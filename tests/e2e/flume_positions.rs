@@ -113,7 +113,7 @@ fn a_damaged_position_file_stops_the_start_and_an_empty_one_does_not() {
     scratch.write(POSITIONS, &positions(&scratch, 0).to_string()[..20]);
     once(&scratch).expect_code(2).expect_log("cannot read Flume's position file");
     scratch.write(POSITIONS, "");
-    once(&scratch).expect_code(0);
+    once(&scratch).expect_code(0).expect_log("x.json is empty");
     assert_exact(&shipped(&scratch), 100);
 }
 
