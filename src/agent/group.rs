@@ -35,12 +35,10 @@ struct Rota {
     members: Vec<Member>,
     /// The search for the member whose turn it is begins here.
     cursor: usize,
-    /// A member is inside the channel, so a batch may be out that `taken` does not count yet.
+    /// A member is inside the channel, so a batch may be out that no `taken` counts yet.
     is_taking: bool,
-    /// The batches that members have neither committed nor given back.
-    taken: usize,
-    /// The channel has ended and all of it is committed. Until then, any member may still be needed.
-    is_done: bool,
+    /// The channel has ended, and no batch has been given back since.
+    is_drained: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,6 +46,8 @@ struct Member {
     health: Health,
     /// How long it rested last, if it has delivered nothing since.
     penalty: Duration,
+    /// The batches that it has neither committed nor given back.
+    taken: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -72,6 +72,11 @@ impl Rota {
         self.candidates().next().is_none_or(|first| first == index)
     }
 
+    /// A member that holds batches is told of the end, so that it commits them. The others may be needed until it has.
+    fn has_ended_for(&self, index: usize) -> bool {
+        self.is_drained && (self.members[index].taken > 0 || self.members.iter().all(|member| member.taken == 0))
+    }
+
     fn pass_turn(&mut self, index: usize) {
         if self.members[index].health != Health::Sound {
             self.members[index].health = Health::OnTrial;
@@ -89,8 +94,7 @@ impl Seat {
     pub fn for_all(config: &GroupConfig, sinks: Vec<String>, channel: Arc<dyn Channel>) -> Vec<Self> {
         let (policy, max_penalty, members) = (config.policy, config.max_penalty, vec![Member::default(); sinks.len()]);
         let cursor = if policy == Policy::Random { fastrand::usize(..sinks.len().max(1)) } else { 0 };
-        let rota =
-            Mutex::new(Rota { policy, max_penalty, members, cursor, is_taking: false, taken: 0, is_done: false });
+        let rota = Mutex::new(Rota { policy, max_penalty, members, cursor, is_taking: false, is_drained: false });
         let group = Arc::new(Group { name: config.name.clone(), sinks, channel, rota, changed: Condvar::new() });
         (0..group.sinks.len()).map(|index| Self { group: group.clone(), index }).collect()
     }
@@ -119,12 +123,12 @@ impl Seat {
             rota.members[self.index].health = Health::Due;
             channel.wake();
         }
-        let may_take = |rota: &Rota| !rota.is_taking && rota.has_turn(self.index);
-        if !rota.is_done && !may_take(&rota) {
+        let may_take = |rota: &Rota| !rota.is_taking && !rota.is_drained && rota.has_turn(self.index);
+        if !may_take(&rota) && !rota.has_ended_for(self.index) {
             changed.wait_for(&mut rota, wait);
         }
-        if rota.is_done || !may_take(&rota) {
-            return if rota.is_done { Take::End } else { Take::Idle };
+        if !may_take(&rota) {
+            return if rota.has_ended_for(self.index) { Take::End } else { Take::Idle };
         }
         rota.is_taking = true;
         drop(rota);
@@ -133,31 +137,27 @@ impl Seat {
         rota.is_taking = false;
         // A batch may have been given back meanwhile, which cannot happen under the lock.
         let taken = if matches!(taken, Take::End) { channel.take(Duration::ZERO) } else { taken };
-        match &taken {
-            Take::Batch(batch, _) if batch.is_empty() => rota.taken += 1,
-            Take::Batch(..) => {
-                rota.taken += 1;
+        rota.is_drained = matches!(taken, Take::End);
+        if let Take::Batch(batch, _) = &taken {
+            rota.members[self.index].taken += 1;
+            if !batch.is_empty() {
                 rota.pass_turn(self.index);
             }
-            Take::End => rota.is_done = rota.taken == 0,
-            Take::Idle => {}
         }
-        if rota.is_done || rota.candidates().next() != Some(self.index) {
+        if rota.is_drained || rota.candidates().next() != Some(self.index) {
             changed.notify_all();
         }
-        if matches!(taken, Take::End) && !rota.is_done {
-            changed.wait_for(&mut rota, wait.saturating_sub(now.elapsed()));
-            return Take::Idle;
-        }
-        taken
+        if rota.is_drained && !rota.has_ended_for(self.index) { Take::Idle } else { taken }
     }
 
     /// [`Channel::commit`], of batches that held `events` in all.
     pub(super) fn commit(&self, tickets: &[Ticket], events: u64) {
         self.group.channel.commit(tickets);
         let mut rota = self.group.rota.lock();
-        rota.taken -= tickets.len();
-        if events > 0 && std::mem::take(&mut rota.members[self.index]).health != Health::Sound {
+        let member = &mut rota.members[self.index];
+        member.taken -= tickets.len();
+        if events > 0 && member.health != Health::Sound {
+            (member.health, member.penalty) = (Health::Sound, Duration::ZERO);
             tracing::info!("sink group {}: {} delivers again", self.group(), self.sink());
             self.group.channel.wake();
         }
@@ -166,7 +166,8 @@ impl Seat {
 
     pub(super) fn give_back(&self, tickets: &[Ticket]) {
         let mut rota = self.group.rota.lock();
-        rota.taken -= tickets.len();
+        rota.members[self.index].taken -= tickets.len();
+        rota.is_drained &= tickets.is_empty();
         self.group.channel.give_back(tickets);
         self.group.changed.notify_all();
     }
@@ -174,12 +175,12 @@ impl Seat {
     /// The member has failed, and rests while others can do its work.
     pub(super) fn rest(&self) {
         let mut rota = self.group.rota.lock();
-        let Member { health, penalty } = rota.members[self.index];
+        let Member { health, penalty, taken } = rota.members[self.index];
         if matches!(health, Health::RestsUntil(_)) {
             return;
         }
         let penalty = FIRST_PENALTY.max(penalty * 2).min(rota.max_penalty);
-        rota.members[self.index] = Member { health: Health::RestsUntil(Instant::now() + penalty), penalty };
+        rota.members[self.index] = Member { health: Health::RestsUntil(Instant::now() + penalty), penalty, taken };
         if health == Health::Sound {
             let next = rota.candidates().next().map(|next| format!("{} takes over", self.group.sinks[next]));
             let next = next.as_deref().unwrap_or("so have all the others");

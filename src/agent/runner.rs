@@ -167,6 +167,8 @@ impl Runner {
                 match self.take(commit_in.min(pace.wake_after).min(patience).min(LOOK_INTERVAL))? {
                     Take::Batch(batch, ticket) => self.held.push(batch, Some(ticket)),
                     Take::Idle => return Ok(None),
+                    // Another member of its group may yet fail, and leave it more to do.
+                    Take::End if self.written > 0 && self.held.seat.is_some() => return self.commit().map(|()| None),
                     Take::End => return self.close().map(Some),
                 }
             }

@@ -10,6 +10,7 @@ use crate::support::flume::{CONF, Conf, Twins, output, taildir, write_conf};
 use crate::support::hdfs::{Folder, Hadoop, Proxy, Treatment, shared};
 use crate::support::java::free_port;
 use crate::support::lines::{self, Tally, Writer, assert_exact, numbered};
+use crate::support::small_disk::SmallDisk;
 use crate::support::wait_until;
 
 const FAILOVER: &str = "type = 'failover'\nsinks = ['k1', 'k2']\nmax_penalty = '100ms'";
@@ -76,6 +77,16 @@ fn the_group_leaves_a_failed_sink_and_comes_back_to_it() {
 }
 
 #[test]
+fn a_sink_whose_disk_is_full_is_left() {
+    let scratch = Scratch::with_agent(&grouped(CHANNELS[0], "type = 'file'\npath = 'small'", FAILOVER));
+    let disk = SmallDisk::mount(&scratch, "small", 8);
+    disk.fill(0);
+    scratch.write("app.log", numbered(0..1000));
+    scratch.once().expect_log("k1 has failed, and k2 takes over");
+    assert_exact(&scratch.published("out/2"), 1000);
+}
+
+#[test]
 fn when_all_have_failed_the_first_to_work_again_gets_everything() {
     let scratch = Scratch::with_agent(&grouped(CHANNELS[0], FIRST, &FAILOVER.replace("100ms", "1h")));
     break_first(&scratch);
@@ -83,6 +94,7 @@ fn when_all_have_failed_the_first_to_work_again_gets_everything() {
     scratch.write("app.log", numbered(0..1000));
     let agent = scratch.start();
     agent.wait_for_log("and so have all the others");
+    agent.wait_for_log("cannot create a file in");
     wait_until("status fails", || scratch.ask(&["status"]).stdout.contains("NOT delivering"));
     fs::remove_file(scratch.path("out/2")).unwrap();
     wait_until("all lines are there", || visible_lines(&scratch, "out/2") == 1000);
