@@ -131,7 +131,7 @@ impl Component {
             let message = format!("{role} {:?} is listed, but no key begins with {}", **name, prefix(name));
             let help = match unlisted[..] {
                 _ if name.contains(',') => "put blanks between names, not commas".into(),
-                [] => format!("remove the name, or add {}type = ...", prefix(name)),
+                [] => "remove the name, or add its keys".into(),
                 _ => suggest::help(name, &unlisted, &format!("{role}s that have keys and are not listed")),
             };
             // Flume runs on without it, which is harmless unless it was meant to be one that has keys.

@@ -10,7 +10,7 @@ use crate::config::findings::{Finding, Findings};
 use crate::config::tree::{Node, Span, Value};
 use crate::config::{Defines, env};
 
-/// Keys whose own syntax has `${name}` and `#`.
+/// Keys whose own syntax has `${name}`, `#` and quotes.
 const FREE_TEXT: [&str; 5] = ["command", "replaceString", "searchPattern", "regex", "config"];
 
 pub struct File {
@@ -48,8 +48,7 @@ impl File {
         let slot = |property| Slot { property, is_read: Cell::new(false), resolved: OnceCell::new() };
         let mut slots: BTreeMap<_, _> = properties.into_iter().map(|one| (one.key.clone(), slot(one))).collect();
         // To Flume an empty value is none. Stray text is kept, to be reported.
-        let is_key = |key: &str| key.split('.').nth(1).is_some_and(|list| super::LISTS.contains(&list));
-        let empty = slots.extract_if(.., |key, slot| slot.property.value.is_empty() && is_key(key));
+        let empty = slots.extract_if(.., |key, slot| slot.property.value.is_empty() && super::agent_of(key).is_some());
         Self {
             empty: empty.map(|(key, slot)| (key, slot.property.key_span)).collect(),
             places: slots.iter().map(|(key, slot)| (slot.property.span.start, key.clone())).collect(),
@@ -114,17 +113,8 @@ impl File {
         let agent = key.split('.').next().unwrap_or_default();
         let mut resolver = Resolver { file: self, agent, unresolved: Vec::new() };
         let template = resolver.template(value, 0).map_err(|why| self.report(Finding::error(span, why))).ok()?;
-        if !FREE_TEXT.iter().any(|ending| key.ends_with(ending)) {
-            if let Some(name) = resolver.unresolved.first() {
-                let finding = Finding::warning(span, format!("${{{name}}} stands for nothing, so it stays as written"));
-                self.report(
-                    finding.help(format!("for the environment write ${{env:{name}}}, for a header %{{{name}}}")),
-                );
-            }
-            if value.contains(" #") || value.contains("\t#") {
-                let finding = Finding::warning(span, "the # and what follows it are part of the value, as in Flume");
-                self.report(finding.help("put a comment on a line of its own".to_owned()));
-            }
+        if let Some((message, help)) = likely_slip(key, value, &resolver.unresolved) {
+            self.report(Finding::warning(span, message).help(help));
         }
         Some(Resolved { value: self.expand(template.clone(), span)?, template })
     }
@@ -154,5 +144,26 @@ impl File {
             _ => return,
         };
         node.value = Value::Text { text, stray: None };
+    }
+}
+
+/// What people write in the belief that a value works as in a shell, and the fix.
+fn likely_slip(key: &str, value: &str, unresolved: &[String]) -> Option<(String, String)> {
+    let is_quoted = |(open, close)| {
+        let inside = value.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));
+        inside.is_some_and(|inside: &str| !inside.contains([open, close]))
+    };
+    if FREE_TEXT.iter().any(|ending| key.ends_with(ending)) {
+        None
+    } else if let Some(name) = unresolved.first() {
+        let help = format!("for the environment write ${{env:{name}}}, for a header %{{{name}}}");
+        Some((format!("${{{name}}} stands for nothing, so it stays as written"), help))
+    } else if value.contains(" #") || value.contains("\t#") {
+        let message = "the # and what follows it are part of the value, as in Flume";
+        Some((message.into(), "put a comment on a line of its own".into()))
+    } else if [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')].into_iter().any(is_quoted) {
+        Some(("the quotes are part of the value, as in Flume".into(), "remove them".into()))
+    } else {
+        None
     }
 }

@@ -57,11 +57,14 @@ pub fn read(paths: &[PathBuf], defines: &Defines, choice: Choice, findings: &mut
     root
 }
 
+/// `None` for a line that is no key of any agent.
+fn agent_of(key: &str) -> Option<&str> {
+    let mut parts = key.split('.');
+    parts.next().filter(|_| parts.next().is_some_and(|list| LISTS.contains(&list)))
+}
+
 fn warn_of_repeats(properties: &[Property], choice: Choice, findings: &mut Findings) {
-    let is_chosen = |key: &str| match (key.split_once('.'), choice) {
-        (Some((agent, _)), Choice::Named(name)) => agent == name,
-        (split, _) => split.is_some(),
-    };
+    let is_chosen = |key| agent_of(key).is_some_and(|agent| !matches!(choice, Choice::Named(name) if name != agent));
     let mut seen = HashMap::new();
     for later in properties.iter().filter(|property| is_chosen(&property.key)) {
         if let Some(earlier) = seen.insert(&later.key, later).filter(|earlier| earlier.value != later.value) {

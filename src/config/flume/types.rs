@@ -55,7 +55,7 @@ impl Component {
         };
         let (message, help) = if let Some(advice) = lacking::built_in(role, name) {
             (format!("shipper does not have Flume's {role} {name}"), advice.to_owned())
-        } else if name.contains('.') {
+        } else if name.contains(['.', '$']) && !name.contains(char::is_whitespace) {
             let help = lacking::in_place_of_java(role).filter(|_| namesake.is_none());
             (
                 format!("the {role} {name} is a Java class, and shipper runs no Java"),
