@@ -11,6 +11,7 @@ pub mod disk;
 pub mod event;
 pub mod flow;
 pub mod hdfs;
+pub mod interceptor;
 pub mod java;
 pub mod net;
 pub mod records;

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 
+use super::dead_letters::SourceLetters;
 use super::plan::{Kept, is_alone};
 use super::task::Task;
 use super::{Component, Ending, Handle, Kind, Runner, Seat, WiredChannel, leftovers};
-use crate::config::{AgentConfig, ChannelConfig, GroupConfig, SourceConfig};
+use crate::config::{AgentConfig, ChannelConfig, GroupConfig, Routing, SourceConfig};
 use crate::disk::{Disk, RealDisk};
 use crate::event::BufferPool;
 use crate::flow::{Context, Ledger, Once, Outlet, Source, Stop};
+use crate::interceptor::{Chain, InterceptorOptions};
 use crate::telemetry::Meter;
 
 pub(super) struct Pipeline {
@@ -142,10 +144,24 @@ impl Pipeline {
         let horizons = fed.clone().map(|wired| wired.horizon.clone()).collect();
         let (channels, stages): (Vec<_>, Vec<_>) =
             fed.map(|wired| (wired.channel.clone(), wired.inlet.clone())).unzip();
-        let streams = self.ledger.streams(&meter.to_string(), &stages);
+        let Routing { interceptors, selector } = &source.routing;
+        let can_reject = interceptors.iter().any(InterceptorOptions::can_reject);
+        let letters =
+            SourceLetters::open(&context, can_reject, &self.ledger, &stages).with_context(|| meter.to_string())?;
+        let all_stages: Vec<_> = stages.iter().chain(letters.iter().map(|letters| &letters.stage)).cloned().collect();
+        let [streams, tallied] = [(); 2].map(|()| self.ledger.streams(&meter.to_string(), &all_stages));
         let mut opened = source.options.open(context.clone(), streams).with_context(|| meter.to_string())?;
-        let mut outlet = Outlet::new(channels, meter).answering(&source.name, horizons);
-        let run = move || opened.run(&mut outlet, &stop).map(|()| opened);
+        let chain = Box::new(Chain::open(interceptors, selector, &source.channels, &context));
+        let siding = letters.map(|letters| Box::new(letters) as _);
+        let mut outlet = Outlet::new(channels, meter).routing(chain, tallied, siding).answering(&source.name, horizons);
+        for (index, name) in source.channels.iter().enumerate().filter(|(_, name)| selector.is_optional(name)) {
+            outlet.make_optional(index, name, stages[index].clone());
+        }
+        let run = move || {
+            opened.run(&mut outlet, &stop)?;
+            outlet.finish_replay(&stop);
+            Ok(opened)
+        };
         self.sources.insert(source.name.clone(), Task::new(context, run));
         Ok(())
     }

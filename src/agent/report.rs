@@ -27,6 +27,9 @@ impl fmt::Display for Report {
             let (events, bytes) = (reading.events, ByteSize(reading.bytes));
             if name.starts_with("source ") {
                 writeln!(f, "{name}: read {events} events ({bytes})")?;
+                if let (events @ 1.., bytes) = reading.filtered {
+                    writeln!(f, "{name}: filtered out {events} events ({})", ByteSize(bytes))?;
+                }
             } else if name.starts_with("sink ") {
                 write!(f, "{name}: wrote {events} events ({bytes})")?;
                 match reading.delay.filter(|_| events > 0) {

@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Outcome {
             .remark(format_args!("of what was delivered, {events} events still wait in the channel {}", dir.display()));
     }
     if let bytes @ 1.. = dead.values().sum::<u64>() {
-        report.remark(format_args!("of what was delivered, a sink has dead-lettered {bytes} more bytes"));
+        report.remark(format_args!("of what was delivered, {bytes} more bytes are dead letters"));
     }
     output::print(&report.text)?;
     Ok(if report.totals[LOST] > 0 || report.vanished_files > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -64,6 +64,12 @@ impl Report {
         let _ = writeln!(self.text, "    {remark}");
     }
 
+    fn note_intercepted(&mut self, bytes: u64) {
+        if bytes > 0 {
+            self.remark(format_args!("filtered {bytes} bytes: dropped by an interceptor or the selector"));
+        }
+    }
+
     /// `parts` are the columns after the size, which is their sum.
     fn row(&mut self, parts: [u64; COLUMNS.len() - 1], subject: impl Display) {
         let cells = std::array::from_fn(|column| if column == 0 { parts.iter().sum() } else { parts[column - 1] });
@@ -77,7 +83,8 @@ impl Report {
             let dead = dead.remove(&file.stream.to_string()).unwrap_or(0).min(file.delivered());
             let [skipped, lost] = [file.skipped(), file.lost()].map(|gap| gap.map_or(0, |gap| gap.bytes));
             let subject = format_args!("{name}: {} ({})", file.path(), file.state());
-            self.row([file.delivered() - dead, file.waiting(), skipped, dead, lost], subject);
+            self.row([file.delivered() - dead, file.waiting(), skipped + file.filtered(), dead, lost], subject);
+            self.note_intercepted(file.filtered());
             if let Some(gap) = file.skipped() {
                 self.remark(format_args!("filtered {} bytes: {}", gap.bytes, gap.reason));
             }
@@ -87,8 +94,10 @@ impl Report {
         }
         let past = &source.past;
         if past.files > 0 {
-            let [skipped, lost] = [&past.skipped_bytes, &past.lost_bytes].map(|bytes| bytes.values().sum());
-            self.row([past.delivered_bytes, 0, skipped, 0, lost], format_args!("{name}: {} earlier files", past.files));
+            let [skipped, lost]: [u64; 2] = [&past.skipped_bytes, &past.lost_bytes].map(|bytes| bytes.values().sum());
+            let parts = [past.delivered_bytes, 0, past.filtered_bytes + skipped, 0, lost];
+            self.row(parts, format_args!("{name}: {} earlier files", past.files));
+            self.note_intercepted(past.filtered_bytes);
             for (what, totals) in [("filtered", &past.skipped_bytes), ("lost", &past.lost_bytes)] {
                 totals.iter().for_each(|(reason, bytes)| self.remark(format_args!("{what} {bytes} bytes: {reason}")));
             }
@@ -104,7 +113,7 @@ impl Report {
     }
 }
 
-/// The bytes of the dead letters of all sinks, line feeds included, by stream.
+/// The bytes of the dead letters of all sinks and sources, line feeds included, by stream.
 fn dead_bytes(data_dir: &Path) -> io::Result<BTreeMap<String, u64>> {
     let mut bytes = BTreeMap::new();
     for shelf in Shelf::all(&(Arc::new(RealDisk) as Arc<dyn Disk>), data_dir)?.into_values().flatten() {

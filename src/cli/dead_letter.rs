@@ -16,11 +16,11 @@ use super::locate::StateArgs;
 use super::{Failure, Outcome, output, wording};
 use crate::agent::data_dir::DataDir;
 use crate::agent::dead_letters::{self, Letter, Shelf};
-use crate::control::{Client, Kind};
+use crate::control::Client;
 use crate::disk::{Disk, RealDisk};
 use crate::telemetry::{Meter, printable};
 
-/// Look at, replay or delete the events that sinks have rejected
+/// Look at, replay or delete the events that sinks or interceptors have rejected
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -29,12 +29,12 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Count each sink's dead letters
+    /// Count the dead letters of each sink and source
     List {
         #[command(flatten)]
         state: StateArgs,
     },
-    /// Print a sink's dead letters, oldest first, each with its reason
+    /// Print a component's dead letters, oldest first, each with its reason
     Show {
         /// Print a line of JSON for each
         #[arg(long)]
@@ -42,16 +42,16 @@ enum Action {
         #[command(flatten)]
         target: Target,
     },
-    /// Offer a sink its dead letters again; a stopped agent does so when it next starts
+    /// Offer a sink, or a source's interceptors, its dead letters again; a stopped agent does so when it next starts
     Replay(Target),
-    /// Delete a sink's dead letters for good
+    /// Delete a component's dead letters for good
     Purge(Target),
 }
 
 #[derive(clap::Args)]
 struct Target {
-    /// The sink
-    sink: String,
+    /// The sink or source
+    component: String,
     #[command(flatten)]
     state: StateArgs,
 }
@@ -59,7 +59,7 @@ struct Target {
 pub fn run(args: Args) -> Outcome {
     match args.action {
         Action::List { state } => list(&state.find()?),
-        Action::Show { json, target } => target.open()?.1.map_or(Ok(ExitCode::SUCCESS), |shelf| show(&shelf, json)),
+        Action::Show { json, target } => target.open()?.2.map_or(Ok(ExitCode::SUCCESS), |shelf| show(&shelf, json)),
         Action::Replay(target) => target.change(replay),
         Action::Purge(target) => target.change(purge),
     }
@@ -70,25 +70,34 @@ fn disk() -> Arc<dyn Disk> {
 }
 
 impl Target {
-    /// The data folder and the sink's shelf.
-    fn open(&self) -> Result<(PathBuf, Option<Shelf>), Failure> {
-        let data_dir = self.state.find()?;
-        let mut shelves = Shelf::all(&disk(), &data_dir)?;
-        let shelf = shelves.remove(&self.sink).ok_or_else(|| {
-            let known = shelves.into_keys().collect::<Vec<_>>().join(", ");
-            Failure::Refused(anyhow!(
-                "no sink {:?} has state in {}; these have: {known}",
-                self.sink,
-                data_dir.display()
-            ))
-        })?;
-        Ok((data_dir, shelf))
+    /// The data folder, the component with its kind, such as `sink k1`, and its shelf.
+    fn open(&self) -> Result<(PathBuf, String, Option<Shelf>), Failure> {
+        let (data_dir, wanted) = (self.state.find()?, &self.component);
+        let shelves = Shelf::all(&disk(), &data_dir)?;
+        let name_of = |component: &String| component.split_once(' ').unwrap_or_default().1.to_owned();
+        let known = shelves.keys().map(name_of).collect::<Vec<_>>().join(", ");
+        let mut named: Vec<_> = shelves
+            .into_iter()
+            .filter(|(one, _)| name_of(one) == *wanted || one.replace(' ', "/") == *wanted)
+            .collect();
+        named.sort_by_key(|(_, shelf)| shelf.is_some());
+        let problem = match (named.pop(), named.pop()) {
+            (_, Some((_, Some(_)))) => {
+                anyhow!("a source and a sink have that name; write source/{wanted} or sink/{wanted}")
+            }
+            (Some((component, shelf)), _) => return Ok((data_dir, component, shelf)),
+            (None, _) => {
+                anyhow!("no sink or source {wanted:?} has state in {}; these have: {known}", data_dir.display())
+            }
+        };
+        Err(Failure::Refused(problem))
     }
 
     fn change(&self, action: fn(&str, Shelf, &Path) -> Outcome) -> Outcome {
-        let (data_dir, Some(shelf)) = self.open()? else { return say(&self.sink, "no dead letters", true) };
+        let (data_dir, component, shelf) = self.open()?;
+        let Some(shelf) = shelf else { return say(&component, "no dead letters", true) };
         become_owner_of(shelf.dir())?;
-        action(&self.sink, shelf, &data_dir)
+        action(&component, shelf, &data_dir)
     }
 }
 
@@ -102,8 +111,8 @@ fn become_owner_of(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn say(sink: &str, text: &str, is_success: bool) -> Outcome {
-    output::print(format_args!("{}\n", printable(&format!("sink {sink}: {text}"))))?;
+fn say(component: &str, text: &str, is_success: bool) -> Outcome {
+    output::print(format_args!("{}\n", printable(&format!("{component}: {text}"))))?;
     Ok(if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -122,7 +131,7 @@ fn list(data_dir: &Path) -> Outcome {
     if shelves.is_empty() {
         output::print("no dead letters\n")?;
     }
-    for (sink, shelf) in shelves.iter().filter_map(|(sink, shelf)| Some((sink, shelf.as_ref()?))) {
+    for (component, shelf) in shelves.iter().filter_map(|(component, shelf)| Some((component, shelf.as_ref()?))) {
         let (mut letters, mut bytes, mut reason) = (0, 0, String::new());
         for_each_letter(shelf, |letter| {
             (letters, bytes, reason) = (letters + 1, bytes + letter.body.len() as u64, letter.reason);
@@ -132,7 +141,7 @@ fn list(data_dir: &Path) -> Outcome {
             0 => String::new(),
             ordered => format!(", {ordered} waiting to be replayed"),
         };
-        say(sink, &format!("{} ({}){ordered}; the last: {reason}", counted(letters), ByteSize(bytes)), true)?;
+        say(component, &format!("{} ({}){ordered}; the last: {reason}", counted(letters), ByteSize(bytes)), true)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -157,7 +166,7 @@ fn show(shelf: &Shelf, json: bool) -> Outcome {
 }
 
 /// Only waits: the agent does the work, and goes on if this command is interrupted.
-fn replay(sink: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
+fn replay(component: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
     let numbers = shelf.order_replay()?;
     loop {
         // Asked first, so that an agent that finishes and then stops is not taken for one that left work.
@@ -167,32 +176,36 @@ fn replay(sink: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
         if shelf.kept().start >= numbers.end {
             let replayed = format!("replayed {}", counted(numbers.count()));
             return match shelf.kept().count() {
-                0 => say(sink, &replayed, true),
-                kept => say(sink, &format!("{replayed}, but it has rejected {kept} since, which are kept"), false),
+                0 => say(component, &replayed, true),
+                kept => say(component, &format!("{replayed}, but it has rejected {kept} since, which are kept"), false),
             };
         }
         let Some(status) = status else {
-            return say(sink, &format!("{left} will be replayed when the agent next starts, with --once too"), true);
+            return say(
+                component,
+                &format!("{left} will be replayed when the agent next starts, with --once too"),
+                true,
+            );
         };
-        let obstacle = match status.of_kind(Kind::Sink).find(|running| running.name == sink) {
+        let obstacle = match status.components.iter().find(|running| running.to_string() == component) {
             Some(running) => running.faults.first().map(|fault| format!("it can go on: {}", fault.cause)),
-            None => Some("a sink of that name is configured again".into()),
+            None => Some("a component of that name is configured again".into()),
         };
         if let Some(obstacle) = obstacle {
-            return say(sink, &format!("{left} will be replayed once {obstacle}"), false);
+            return say(component, &format!("{left} will be replayed once {obstacle}"), false);
         }
         std::thread::sleep(Duration::from_millis(100));
     }
 }
 
-fn purge(sink: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
+fn purge(component: &str, mut shelf: Shelf, data_dir: &Path) -> Outcome {
     let purged = shelf.order_purge()?.count();
     // A running agent frees the space by itself.
     if !DataDir::is_in_use(data_dir)? {
         let _locked = DataDir::lock(data_dir).map_err(Failure::Failed)?;
-        shelf.trim(&mut dead_letters::open_log(disk(), shelf.dir(), Meter::new(format!("sink {sink}")))?)?;
+        shelf.trim(&mut dead_letters::open_log(disk(), shelf.dir(), Meter::new(component))?)?;
     }
-    say(sink, &format!("purged {}", counted(purged)), true)
+    say(component, &format!("purged {}", counted(purged)), true)
 }
 
 fn counted(letters: usize) -> String {

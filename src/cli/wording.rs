@@ -56,6 +56,14 @@ pub fn remarks(status: &Status) -> Vec<(Weight, String)> {
         if let Some(bytes @ 1..) = component.unterminated_bytes {
             add(Weight::Note, format!("{} are held back until their lines end", ByteSize(bytes)));
         }
+        for (what, events, bytes) in [
+            ("filtered out", component.filtered_events, component.filtered_bytes),
+            ("dead-lettered", component.dead_lettered_events, component.dead_lettered_bytes),
+        ] {
+            if events > 0 {
+                add(Weight::Note, format!("{what} {} events ({})", count(events as f64), ByteSize(bytes)));
+            }
+        }
         component.unmatched.iter().for_each(|pattern| add(Weight::Warning, format!("no file matches {pattern}")));
         if let Some(error) = &component.last_error
             && component.faults.iter().all(|fault| fault.cause != error.cause)

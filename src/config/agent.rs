@@ -1,5 +1,6 @@
 //! From the tree to typed agents and components.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -10,7 +11,7 @@ use super::groups::{self, GroupConfig, Members};
 use super::section::Section;
 use super::tree::{Entry, Node, Value};
 use super::wiring::{self, Part};
-use super::{AgentConfig, ChannelConfig, Choice, Digest, SinkConfig, SourceConfig, env, suggest};
+use super::{AgentConfig, ChannelConfig, Choice, Digest, SinkConfig, SourceConfig, env, routing, suggest};
 use crate::channel::ChannelOptions;
 use crate::flow::Keys;
 use crate::sink::SinkOptions;
@@ -48,7 +49,7 @@ struct TypeKey {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SourceLinks {
-    /// The channels that the source fills. Each gets every line.
+    /// The channels that the source fills. Each gets every line, unless a `selector` says otherwise.
     channels: Vec<String>,
 }
 
@@ -113,6 +114,7 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
     section.finish();
 
     let sources = read_group(agent, "source", SourceOptions::TYPES, findings, |kind, keys| {
+        keys.claim(&routing::KEYS);
         let channels = keys.read().filter(|_| keys.is_sound("channels")).map(|links: SourceLinks| links.channels);
         (channels, kind.and_then(|kind| SourceOptions::read(kind, keys)))
     });
@@ -129,6 +131,10 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
     });
     let (sources, channels, sinks, groups) = (sources?, channels?, sinks?, groups?);
     groups::check_members(&groups, &sinks, findings);
+    let routings: BTreeMap<_, _> = sources
+        .iter()
+        .map(|part| (part.entry.key.clone(), routing::read(part.entry, part.channels.as_deref(), findings)))
+        .collect();
     let data_dir = keys.as_ref().and_then(|keys| keys.data_dir.as_deref());
     wiring::check_links(agent, &sources, &channels, &sinks, findings);
     wiring::check_loops(agent, data_dir, &sources, &channels, &sinks, findings);
@@ -140,7 +146,14 @@ fn read_agent(agent: &mut Entry, findings: &mut Findings) -> Option<AgentConfig>
         stop_timeout: keys.stop_timeout.0,
         min_free_bytes: keys.min_free_space.map(|size| size.0),
         sources: complete(sources, |(name, type_name, digest), channels, options| {
-            Some(SourceConfig { name, type_name, digest, channels: channels?, options })
+            Some(SourceConfig {
+                routing: routings[&name].clone()?,
+                name,
+                type_name,
+                digest,
+                channels: channels?,
+                options,
+            })
         })?,
         channels: complete(channels, |(name, type_name, digest), _, options| {
             Some(ChannelConfig { name, type_name, digest, options })
@@ -198,7 +211,12 @@ fn read_group<'a, O>(
     Some(group.entries().iter().map(read_part).collect())
 }
 
-fn read_type(table: &Node, role: &str, types: &[&'static str], section: &mut Section) -> Option<&'static str> {
+pub(super) fn read_type(
+    table: &Node,
+    role: &str,
+    types: &[&'static str],
+    section: &mut Section,
+) -> Option<&'static str> {
     let Some(node) = table.get("type") else {
         match table.entries().iter().find(|entry| suggest::nearest(&entry.key, &["type"]).is_some()) {
             Some(Entry { key, key_span, .. }) => {

@@ -14,6 +14,7 @@ mod groups;
 mod overlap;
 mod print;
 pub mod reference;
+mod routing;
 mod section;
 mod settings;
 mod suggest;
@@ -29,6 +30,7 @@ use std::time::Duration;
 pub use findings::Findings;
 pub use groups::{GroupConfig, Policy};
 pub use overlap::Globs;
+pub use routing::Routing;
 pub use settings::{LogFormat, LogLevel, Settings};
 
 use self::findings::Finding;
@@ -60,6 +62,7 @@ pub struct SourceConfig {
     pub digest: Digest,
     pub channels: Vec<String>,
     pub options: SourceOptions,
+    pub routing: Routing,
 }
 
 #[derive(Clone, Debug)]

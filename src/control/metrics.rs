@@ -17,6 +17,15 @@ type Value = fn(&ComponentStatus) -> Option<f64>;
 const OF_COMPONENTS: &[(&str, &str, Value)] = &[
     ("events_total", "Events that a source read, a channel admitted or a sink committed.", |c| Some(c.events as f64)),
     ("bytes_total", "The size of those events, line feeds included.", |c| Some(c.bytes as f64)),
+    ("filtered_events_total", "Events that interceptors or the selector dropped.", |c| {
+        (c.kind == Kind::Source).then_some(c.filtered_events as f64)
+    }),
+    ("filtered_bytes_total", "Their size as they were read.", |c| {
+        (c.kind == Kind::Source).then_some(c.filtered_bytes as f64)
+    }),
+    ("dead_lettered_bytes_total", "The size of the events that went to the dead letters.", |c| {
+        matches!(c.kind, Kind::Source | Kind::Sink).then_some(c.dead_lettered_bytes as f64)
+    }),
     ("errors_total", "Failed attempts, warnings and losses.", |c| Some(c.errors as f64)),
     ("losses_total", "Occasions on which data was lost.", |c| Some(c.losses as f64)),
     ("held_up_seconds", "The age of the oldest present fault, or 0.", |c| {

@@ -12,7 +12,7 @@ use super::metrics::DELAY_BOUNDS_SECONDS;
 use super::status::{ComponentStatus, Delay, FaultStatus, Kind, LastError, Status};
 use crate::agent::{self, Component, Handle, Phase, Seat};
 use crate::event::now_ms;
-use crate::telemetry::{Gauge, Meter};
+use crate::telemetry::{Diversion, Gauge, Meter};
 
 /// A sink with work that gets nothing done for this long is in a call that does not return.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
@@ -131,6 +131,7 @@ fn describe(kind: Kind, name: &str, meter: &Meter, history: &History, with_histo
         let incidents = reading.incidents.iter().filter(|(incident, _)| incident.is_loss == is_loss);
         incidents.map(|(incident, &total)| (incident.name.to_owned(), total)).collect()
     };
+    let (dead_lettered_events, dead_lettered_bytes) = meter.diverted(Diversion::DeadLettered);
     // A healthy spool grows too, until its file rolls.
     let full_in = history.full_in(&now).filter(|_| kind == Kind::Channel || !faults.is_empty());
     ComponentStatus {
@@ -143,6 +144,10 @@ fn describe(kind: Kind, name: &str, meter: &Meter, history: &History, with_histo
         standing_by: false,
         events: now.events,
         bytes: now.bytes,
+        filtered_events: reading.filtered.0,
+        filtered_bytes: reading.filtered.1,
+        dead_lettered_events,
+        dead_lettered_bytes,
         events_per_second: history.rate(&now, |point| point.events),
         bytes_per_second: history.rate(&now, |point| point.bytes),
         backlog_events: backlog_events(meter),

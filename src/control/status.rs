@@ -48,6 +48,15 @@ pub struct ComponentStatus {
     pub standing_by: bool,
     pub events: u64,
     pub bytes: u64,
+    /// What a source's interceptors and selector have dropped, of `events` and `bytes`.
+    #[serde(default)]
+    pub filtered_events: u64,
+    #[serde(default)]
+    pub filtered_bytes: u64,
+    #[serde(default)]
+    pub dead_lettered_events: u64,
+    #[serde(default)]
+    pub dead_lettered_bytes: u64,
     pub events_per_second: f64,
     pub bytes_per_second: f64,
     pub backlog_events: Option<u64>,

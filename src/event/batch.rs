@@ -4,23 +4,23 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{BufferPool, Headers, Mark, Marks};
+use super::{BufferPool, Column, Headers, Mark, Marks};
 
 /// The unit of all work: many events in one shared buffer. Cloning copies no event.
 ///
 /// In the buffer each body is followed by a line feed, so a text sink writes neighbours as one run.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    data: Bytes,
-    layout: Layout,
-    headers: Headers,
-    time_ms: i64,
-    read_at: Instant,
-    marks: Arc<Marks>,
+    pub(super) data: Bytes,
+    pub(super) layout: Layout,
+    pub(super) headers: Headers,
+    pub(super) time_ms: i64,
+    pub(super) read_at: Instant,
+    pub(super) marks: Arc<Marks>,
 }
 
 #[derive(Clone, Debug)]
-enum Layout {
+pub(super) enum Layout {
     /// Every line of the buffer is an event; nothing is stored per event.
     Lines {
         count: usize,
@@ -29,12 +29,14 @@ enum Layout {
 }
 
 /// Per-event columns. `times_ms` and `headers` are empty, or as long as `bodies`.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Records {
     pub bodies: Vec<Range<u32>>,
     pub times_ms: Vec<i64>,
     pub headers: Vec<Headers>,
     pub header_bytes: usize,
+    /// Headers that interceptors have set, each name once. They override `headers`.
+    pub columns: Vec<Column>,
 }
 
 /// One event, borrowed from its batch.
@@ -44,24 +46,35 @@ pub struct Event<'a> {
     pub time_ms: i64,
     shared_headers: &'a Headers,
     own_headers: Option<&'a Headers>,
+    columns: &'a [Column],
+    row: u32,
 }
 
 impl<'a> Event<'a> {
+    #[inline]
     pub fn header(&self, name: &str) -> Option<&'a str> {
-        self.own_headers.and_then(|own| own.get(name)).or_else(|| self.shared_headers.get(name))
+        self.in_column(name).or_else(|| self.own_headers?.get(name)).or_else(|| self.shared_headers.get(name))
+    }
+
+    #[inline]
+    fn in_column(&self, name: &str) -> Option<&'a str> {
+        self.columns.iter().find(|column| &**column.name() == name)?.get(self.row)
     }
 
     /// Whether another event of the same batch has the same headers.
     pub fn shares_headers_with(&self, other: &Self) -> bool {
         self.own_headers == other.own_headers
+            && self.columns.iter().all(|column| column.get(self.row) == column.get(other.row))
     }
 
     /// Every header once: the event's own, then those of its batch that it does not override.
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
-        let own = self.own_headers;
+        let (event, own) = (*self, self.own_headers);
         let inherited =
             self.shared_headers.iter().filter(move |(name, _)| own.is_none_or(|own| own.get(name).is_none()));
-        own.into_iter().flat_map(Headers::iter).chain(inherited)
+        let set = self.columns.iter().filter_map(move |column| Some((&**column.name(), column.get(event.row)?)));
+        let given = own.into_iter().flat_map(Headers::iter).chain(inherited);
+        set.chain(given.filter(move |(name, _)| event.in_column(name).is_none()))
     }
 }
 
@@ -89,6 +102,11 @@ impl Batch {
     pub fn with_mark(mut self, mark: Mark) -> Self {
         Arc::make_mut(&mut self.marks).advance(mark);
         self
+    }
+
+    /// These marks in place of its own.
+    pub fn with_marks(self, marks: Marks) -> Self {
+        Self { marks: Arc::new(marks), ..self }
     }
 
     pub fn without_marks(self) -> Self {
@@ -135,6 +153,7 @@ impl Batch {
                     + size_of_val(&records.times_ms[..])
                     + size_of_val(&records.headers[..])
                     + records.header_bytes
+                    + records.columns.iter().map(Column::memory_bytes).sum::<usize>()
             }
         };
         // The marks of a batch take one B-tree node.
@@ -173,26 +192,38 @@ impl Batch {
     pub fn spans(&self) -> impl Iterator<Item = (Range<usize>, Event<'_>)> {
         let mut line_feeds = memchr::memchr_iter(b'\n', &self.data);
         let mut line_start = 0;
-        (0..self.len()).map(move |index| {
-            let (body, time_ms, own_headers) = match &self.layout {
+        (0..self.len() as u32).map(move |row| {
+            let (body, event) = match &self.layout {
                 Layout::Lines { .. } => {
                     let end = line_feeds.next().expect("the lines were counted");
-                    (std::mem::replace(&mut line_start, end + 1)..end, None, None)
+                    let body = std::mem::replace(&mut line_start, end + 1)..end;
+                    (body.clone(), self.plain_event(body))
                 }
-                Layout::Records(records) => {
-                    let body = &records.bodies[index];
-                    let body = body.start as usize..body.end as usize;
-                    (body, records.times_ms.get(index).copied(), records.headers.get(index))
-                }
-            };
-            let event = Event {
-                body: &self.data[body.clone()],
-                time_ms: time_ms.unwrap_or(self.time_ms),
-                shared_headers: &self.headers,
-                own_headers,
+                Layout::Records(records) => self.event_of(records, row),
             };
             (body.start..body.end + 1, event)
         })
+    }
+
+    #[inline]
+    fn plain_event(&self, body: Range<usize>) -> Event<'_> {
+        let (body, time_ms, shared_headers) = (&self.data[body], self.time_ms, &self.headers);
+        Event { body, time_ms, shared_headers, own_headers: None, columns: &[], row: 0 }
+    }
+
+    /// An event, with the place of its body. `records` are this batch's.
+    #[inline]
+    pub(super) fn event_of<'a>(&'a self, records: &'a Records, row: u32) -> (Range<usize>, Event<'a>) {
+        let body = &records.bodies[row as usize];
+        let body = body.start as usize..body.end as usize;
+        let event = Event {
+            time_ms: records.times_ms.get(row as usize).copied().unwrap_or(self.time_ms),
+            own_headers: records.headers.get(row as usize),
+            columns: &records.columns,
+            row,
+            ..self.plain_event(body.clone())
+        };
+        (body, event)
     }
 
     /// The buffer that [`Batch::spans`] points into.
@@ -206,7 +237,8 @@ impl Batch {
         assert!([times_ms.len(), headers.len()].iter().all(|&len| len == 0 || len == bodies.len()));
         debug_assert!(bodies.iter().all(|body| self.data[body.end as usize] == b'\n'));
         let header_bytes = headers.iter().map(Headers::memory_bytes).sum();
-        self.layout = Layout::Records(Arc::new(Records { bodies, times_ms, headers, header_bytes }));
+        self.layout =
+            Layout::Records(Arc::new(Records { bodies, times_ms, headers, header_bytes, columns: Vec::new() }));
         self
     }
 }

@@ -39,6 +39,18 @@ impl Headers {
         self.iter().chain([(name, value)]).collect()
     }
 
+    /// A copy that lacks some headers, unless it has none of them.
+    pub fn without(&self, mut is_removed: impl FnMut(&str) -> bool) -> Option<Self> {
+        self.iter()
+            .any(|(name, _)| is_removed(name))
+            .then(|| self.iter().filter(|(name, _)| !is_removed(name)).collect())
+    }
+
+    /// The time that a [`Headers::TIMESTAMP`] of this value gives, if it is one.
+    pub fn time_of(value: &str) -> Option<i64> {
+        value.trim().parse().ok().filter(|&time_ms| jiff::Timestamp::from_millisecond(time_ms).is_ok())
+    }
+
     pub(super) fn memory_bytes(&self) -> usize {
         size_of_val(&*self.0) + self.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
     }

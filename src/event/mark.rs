@@ -28,6 +28,9 @@ pub struct Position {
     /// How the stream's times have been read so far, where the source chooses that by itself.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub time_format: u8,
+    /// How much of the stream up to here was dropped by interceptors and selectors.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub filtered_bytes: u64,
 }
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {

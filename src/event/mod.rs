@@ -3,6 +3,8 @@
 mod batch;
 mod builder;
 mod clock;
+mod column;
+mod draft;
 mod header_text;
 mod headers;
 pub mod host;
@@ -13,6 +15,8 @@ mod template;
 pub use batch::{Batch, Event};
 pub use builder::BatchBuilder;
 pub use clock::{Clock, Round, Zone};
+pub use column::Column;
+pub use draft::Draft;
 pub use header_text::HeaderText;
 pub use headers::Headers;
 pub use mark::{Mark, Marks, Position, StreamId};

@@ -35,6 +35,21 @@ impl BufferPool {
         Buffer { bytes: recycled.unwrap_or_else(|| vec![0; Self::BUFFER_BYTES].into()), pool: self.clone() }
     }
 
+    /// `parts`, which have `length` bytes together, in one buffer.
+    pub fn join<'a>(&self, length: usize, parts: impl IntoIterator<Item = &'a [u8]>) -> Bytes {
+        if !(Self::MIN_SHARED_BYTES..=Self::BUFFER_BYTES).contains(&length) {
+            let mut joined = Vec::with_capacity(length);
+            parts.into_iter().for_each(|part| joined.extend_from_slice(part));
+            return joined.into();
+        }
+        let (mut buffer, mut at) = (self.take(), 0);
+        for part in parts {
+            buffer[at..][..part.len()].copy_from_slice(part);
+            at += part.len();
+        }
+        buffer.freeze(length)
+    }
+
     /// Frees the buffers that were not needed since the last call.
     pub fn trim(&self) {
         let mut spare = self.0.lock();

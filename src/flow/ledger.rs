@@ -199,6 +199,11 @@ impl Stage {
         !is_repeat
     }
 
+    /// All that it has committed or has on its way.
+    pub fn admitted(&self) -> Marks {
+        self.ledger.0.progress.lock().admitted[self.index].clone()
+    }
+
     /// The marks to store with a commit that adds batches marked `added`.
     pub fn marks_with(&self, added: &Marks) -> Marks {
         let mut marks = self.ledger.0.progress.lock().stages[self.index].clone();

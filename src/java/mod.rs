@@ -1,5 +1,7 @@
 //! Java's notations, with the meaning that they have in Java.
 
+mod date_pattern;
 mod regex;
 
-pub use regex::{Groups, Matcher, Regex, Replacement, TooHard};
+pub use date_pattern::DatePattern;
+pub use regex::{Groups, Matcher, Regex, Replacement, Scan, TooHard};

@@ -19,6 +19,10 @@ impl Charset {
         }
     }
 
+    pub fn encoding(self) -> Option<&'static Encoding> {
+        self.0
+    }
+
     pub fn converts(self) -> bool {
         self.0.is_some()
     }

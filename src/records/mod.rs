@@ -11,7 +11,7 @@ mod container;
 mod cut;
 mod decoder;
 mod decoding;
-mod json;
+pub mod json;
 mod lines;
 mod multiline;
 mod name_or_table;
@@ -25,11 +25,13 @@ mod window;
 
 use std::sync::Arc;
 
+pub use charset::Charset;
 pub use decoder::Decoder;
 pub use decoding::Decoding;
 pub use options::Options;
 pub use origin::Origin;
 use regex::bytes::{Regex, RegexBuilder};
+pub use time::Clock;
 pub use window::{WINDOW_BYTES, Window};
 
 /// The header of a record that is not whole. It is `split` on each piece of a long line or record

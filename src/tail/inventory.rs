@@ -33,6 +33,7 @@ pub struct FileAccount {
     pub offset: u64,
     /// The most that it is known to have held.
     pub size: u64,
+    floor: Position,
     record: Record,
 }
 
@@ -71,7 +72,7 @@ impl SourceAccount {
             let Some(source) = sources.get_mut(&saved.owner) else { continue };
             let record: Record = serde_json::from_str(saved.detail.get())?;
             if !matches!(record.role, Role::TwinOf(_)) {
-                source.files.push(FileAccount::new(stream, record, saved.floor.offset));
+                source.files.push(FileAccount::new(stream, record, saved.floor));
             }
         }
         let order = |file: &FileAccount| (file.record.chain().clone(), file.record.sequence);
@@ -134,7 +135,8 @@ impl SourceAccount {
         let Some(bytes) = end.offset.checked_sub(file.offset).filter(|&bytes| bytes > 0) else { return Ok(0) };
         let earlier = record.skipped.map_or(0, |gap| gap.bytes);
         record.skipped = Some(Gap { from: file.offset, bytes: earlier + bytes, reason: Reason::Operator });
-        self.replace(file, &record, end, ledger).map(|()| bytes)
+        self.replace(file, &record, Position { filtered_bytes: file.floor.filtered_bytes, ..end }, ledger)
+            .map(|()| bytes)
     }
 
     /// The stream is a new one, because stages drop what they have had of the old.
@@ -158,7 +160,7 @@ fn last_line_end(content: &Content, length: u64) -> io::Result<Position> {
 }
 
 impl FileAccount {
-    fn new(stream: StreamId, mut record: Record, offset: u64) -> Self {
+    fn new(stream: StreamId, mut record: Record, floor: Position) -> Self {
         if record.presence == Presence::Named
             && record.form == Form::Original
             && let Ok(Some(status)) = Status::of(&record.path)
@@ -166,7 +168,7 @@ impl FileAccount {
         {
             record.stamp.length = record.stamp.length.max(status.stamp.length);
         }
-        Self { stream, offset, size: record.extent().max(offset), record }
+        Self { stream, offset: floor.offset, size: record.extent().max(floor.offset), floor, record }
     }
 
     pub fn path(&self) -> &Name {
@@ -174,7 +176,12 @@ impl FileAccount {
     }
 
     pub fn delivered(&self) -> u64 {
-        self.record.delivered(self.offset)
+        self.record.delivered_and_filtered(self.floor).0
+    }
+
+    /// What interceptors and the selector have dropped.
+    pub fn filtered(&self) -> u64 {
+        self.record.delivered_and_filtered(self.floor).1
     }
 
     pub fn skipped(&self) -> Option<Gap> {
@@ -187,7 +194,7 @@ impl FileAccount {
 
     pub fn waiting(&self) -> u64 {
         let gaps: u64 = self.skipped().iter().chain(&self.lost()).map(|gap| gap.bytes).sum();
-        self.size.saturating_sub(self.delivered() + gaps)
+        self.size.saturating_sub(self.delivered() + self.filtered() + gaps)
     }
 
     pub fn state(&self) -> State {

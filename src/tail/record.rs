@@ -14,6 +14,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::identity::{FileId, Landmarks, Stamp};
+use crate::event::Position;
 
 /// How many losses the note lists one by one. Older ones remain in its totals.
 const LISTED_LOSSES: usize = 100;
@@ -153,6 +154,8 @@ pub struct Note {
     /// The rest accounts for the generations that have been forgotten.
     pub files: u64,
     pub delivered_bytes: u64,
+    #[serde(default)]
+    pub filtered_bytes: u64,
     pub skipped_bytes: BTreeMap<Reason, u64>,
     pub lost_bytes: BTreeMap<Reason, u64>,
     pub losses: VecDeque<(Name, Gap)>,
@@ -162,12 +165,14 @@ pub struct Note {
 
 impl Note {
     /// Adds a generation that is being forgotten, and whose floor is `floor`, to the totals.
-    pub fn absorb(&mut self, record: &Record, floor: u64) {
+    pub fn absorb(&mut self, record: &Record, floor: Position) {
         if matches!(record.role, Role::TwinOf(_)) {
             return;
         }
         self.files += 1;
-        self.delivered_bytes += record.delivered(floor);
+        let (delivered, filtered) = record.delivered_and_filtered(floor);
+        self.delivered_bytes += delivered;
+        self.filtered_bytes += filtered;
         if let Some(gap) = record.skipped() {
             *self.skipped_bytes.entry(gap.reason).or_default() += gap.bytes;
         }
@@ -218,8 +223,10 @@ impl Record {
         if self.role == Role::Aged { Some(aged) } else { self.skipped }
     }
 
-    pub fn delivered(&self, floor: u64) -> u64 {
-        floor.saturating_sub(self.skipped.map_or(0, |gap| gap.bytes))
+    /// What was read up to `floor`: the bytes that went on, and those that interceptors dropped.
+    pub fn delivered_and_filtered(&self, floor: Position) -> (u64, u64) {
+        let read = floor.offset.saturating_sub(self.skipped.map_or(0, |gap| gap.bytes));
+        (read.saturating_sub(floor.filtered_bytes), floor.filtered_bytes.min(read))
     }
 }
 

@@ -181,7 +181,7 @@ impl Table {
 
     /// Forgets a generation, and adds it to the totals.
     pub fn retire(&mut self, key: Key) {
-        let floor = self.floor(key);
+        let floor = self.streams.floor(self[key].stream).unwrap_or(self[key].emitted);
         self.note.absorb(&self.generations[&key].record, floor);
         self.touch_note();
         self.discard(key);

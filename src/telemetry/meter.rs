@@ -34,6 +34,13 @@ impl Incident {
     }
 }
 
+/// Why events have left the way from source to sink.
+#[derive(Clone, Copy, Debug)]
+pub enum Diversion {
+    Filtered,
+    DeadLettered,
+}
+
 /// The counters of one component, and its voice in the log. Clones share both.
 ///
 /// It displays as the component's name, such as `sink k2`, which leads each of its log lines.
@@ -46,6 +53,8 @@ struct Shared {
     events: AtomicU64,
     bytes: AtomicU64,
     steps: AtomicU64,
+    /// Events and bytes, for each [`Diversion`].
+    diverted: [[AtomicU64; 2]; 2],
     gauges: Gauges,
     tap: Tap,
     heartbeat: Heartbeat,
@@ -86,6 +95,8 @@ pub struct Fault {
 pub struct Reading {
     pub events: u64,
     pub bytes: u64,
+    /// The events and bytes that interceptors and the selector have dropped.
+    pub filtered: (u64, u64),
     pub incidents: BTreeMap<Incident, u64>,
     pub faults: Vec<Fault>,
     /// How often it has failed or warned.
@@ -111,6 +122,17 @@ impl Meter {
         self.0.events.fetch_add(events, Relaxed);
         self.0.bytes.fetch_add(bytes, Relaxed);
         self.step();
+    }
+
+    pub fn divert(&self, why: Diversion, events: u64, bytes: u64) {
+        let [all_events, all_bytes] = &self.0.diverted[why as usize];
+        all_events.fetch_add(events, Relaxed);
+        all_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    /// The events and bytes that were diverted for this reason.
+    pub fn diverted(&self, why: Diversion) -> (u64, u64) {
+        self.0.diverted[why as usize].each_ref().map(|total| total.load(Relaxed)).into()
     }
 
     /// Notes useful work that moved no event, such as an upload, so that it is not taken for a stall.
@@ -248,6 +270,7 @@ impl Meter {
         Reading {
             events: self.0.events.load(Relaxed),
             bytes: self.0.bytes.load(Relaxed),
+            filtered: self.diverted(Diversion::Filtered),
             incidents: rare.incidents.iter().map(|(&incident, tally)| (incident, tally.total)).collect(),
             faults: rare.faults.values().map(|(fault, _)| fault.clone()).collect(),
             errors: rare.errors,

@@ -10,7 +10,7 @@ mod tap;
 pub use delays::{DelayBuckets, RecentDelays};
 pub use gauge::Gauge;
 pub use heartbeat::Heartbeat;
-pub use meter::{Fault, Incident, Meter, Reading};
+pub use meter::{Diversion, Fault, Incident, Meter, Reading};
 pub use printable::printable;
 pub use tap::{Sample, Tap};
 

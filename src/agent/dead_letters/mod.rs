@@ -1,9 +1,10 @@
-//! The events that a sink can never deliver, kept in a segmented log of the sink's own.
+//! The events that a sink can never deliver or an interceptor rejects, in a segmented log of the component's own.
 //!
 //! They are committed before the sink moves past them, so a crash can repeat one but not lose it.
 
 mod replay;
 mod shelf;
+mod source;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,13 +12,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use shelf::{Letter, Shelf};
+pub(super) use source::SourceLetters;
 
 use self::replay::Replay;
 use crate::disk::{Disk, SpaceGuard};
 use crate::event::{Batch, BatchBuilder, Headers, Mark, Marks};
 use crate::flow::{Context, Rejected};
 use crate::segment_log::Queue;
-use crate::telemetry::{Incident, Meter};
+use crate::telemetry::{Diversion, Incident, Meter};
 
 const REASON_HEADER: &str = "dead_letter.reason";
 /// The stream that the event was read from, if it has one.
@@ -29,7 +31,7 @@ const OBEYING: &str = "replaying or purging dead letters";
 const SEGMENT_BYTES: u32 = 64 << 20;
 const DEAD_LETTERED: Incident = Incident::warning("events_dead_lettered");
 
-/// The log's folder, for the sink whose own is `state_dir`.
+/// The log's folder, for the component whose own is `state_dir`.
 fn dir_of(state_dir: &Path) -> PathBuf {
     state_dir.join("dead-letters")
 }
@@ -105,6 +107,10 @@ impl DeadLetters {
 
     /// Stores what is waiting, and returns how many events and bytes of text that was.
     pub fn commit(&mut self, context: &Context) -> io::Result<(u64, u64)> {
+        self.commit_with(&Marks::default(), context)
+    }
+
+    fn commit_with(&mut self, marks: &Marks, context: &Context) -> io::Result<(u64, u64)> {
         if self.waiting.is_empty() {
             return Ok((0, 0));
         }
@@ -119,11 +125,13 @@ impl DeadLetters {
             letters.push(&rejected.body, rejected.time_ms, Some(headers));
         }
         let letters = letters.finish(Headers::default());
-        self.with_log(context, |queue| queue.append(&letters).and_then(|()| queue.commit(&Marks::default())))?;
+        self.with_log(context, |queue| queue.append(&letters).and_then(|()| queue.commit(marks)))?;
         for (Rejected { reason, .. }, _) in self.waiting.drain(..) {
             context.meter.report(DEAD_LETTERED, 1, format_args!("{reason}; the event is kept in {}", dir.display()));
         }
-        Ok((letters.len() as u64, letters.text_bytes() as u64))
+        let (events, bytes) = (letters.len() as u64, letters.text_bytes() as u64);
+        context.meter.divert(Diversion::DeadLettered, events, bytes);
+        Ok((events, bytes))
     }
 
     /// After an error the log is closed, and opening it again takes back the uncommitted.

@@ -1,4 +1,4 @@
-//! One sink's dead letters as any process may see them, and the operator's orders about them.
+//! One component's dead letters as any process may see them, and the operator's orders about them.
 //!
 //! Two small JSON files lie beside the log, each replaced atomically and valid for one log id.
 //! Commands write `orders.json`: below which offset to purge, and below which to replay. The sink's
@@ -77,12 +77,19 @@ impl Shelf {
         Ok(Some(Self { disk, dir: dir.to_owned(), log_id, end, replayed, orders }))
     }
 
-    /// Every sink that has state in the data folder, by name, with its shelf if it has one.
+    /// Every sink and source that has state in the data folder, such as `sink k1`, with its shelf if it has one.
     pub fn all(disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<BTreeMap<String, Option<Self>>> {
-        let sinks = data_dir.join("sinks");
-        let names = if_found(disk.list(&sinks))?.unwrap_or_default().into_iter();
-        let open = |name: &Path| Self::open(disk.clone(), &dir_of(&sinks.join(name)));
-        names.map(|name| Ok((name.to_string_lossy().into_owned(), open(name.as_ref())?))).collect()
+        let mut all = BTreeMap::new();
+        for kind in ["sink", "source"] {
+            let folder = data_dir.join(format!("{kind}s"));
+            for name in if_found(disk.list(&folder))?.unwrap_or_default() {
+                all.insert(
+                    format!("{kind} {}", name.display()),
+                    Self::open(disk.clone(), &dir_of(&folder.join(&name)))?,
+                );
+            }
+        }
+        Ok(all)
     }
 
     pub fn dir(&self) -> &Path {

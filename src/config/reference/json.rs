@@ -14,11 +14,15 @@ static LINK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[([^\]]+)\]\([^)]+
 
 pub fn agent_file(agent_keys: &[Key], roles: &[Role]) -> String {
     let (mut agent, mut definitions) = (table(agent_keys), Map::new());
-    for role @ Role { name, types } in roles {
+    for role @ Role { name, place, types } in roles {
         for (kind, keys) in types {
             let mut component = table(keys);
             component["properties"]["type"] = json!({ "const": kind, "description": type_meaning(role) });
             definitions.insert(format!("{kind}_{name}"), component);
+        }
+        if place.is_some() {
+            definitions.insert(name.to_string(), component(role));
+            continue;
         }
         agent["properties"][format!("{name}s")] = json!({
             "description": format!("The agent's {name}s, by name."),

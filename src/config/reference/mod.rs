@@ -17,9 +17,11 @@ use super::Settings;
 use super::agent::{AgentKeys, SinkLink, SourceLinks};
 use super::de::Reading;
 use super::groups::{self, Members};
+use super::routing::RoutingKeys;
 use super::tree::{Node, Value};
 use crate::channel::ChannelOptions;
 use crate::flow::Keys;
+use crate::interceptor::{InterceptorOptions, SelectorOptions};
 use crate::sink::SinkOptions;
 use crate::source::SourceOptions;
 
@@ -29,8 +31,13 @@ pub fn files() -> [(&'static str, String); 3] {
     let roles = [
         Role::new("source", SourceOptions::TYPES, |kind, keys| {
             keys.read::<SourceLinks>();
-            SourceOptions::read(kind, keys)
+            SourceOptions::read(kind, keys);
+            keys.read::<RoutingKeys>()
         }),
+        Role::new("interceptor", InterceptorOptions::TYPES, InterceptorOptions::read)
+            .within("In a source's list `interceptors`"),
+        Role::new("selector", SelectorOptions::TYPES, |kind, keys| SelectorOptions::read(kind, keys, None))
+            .within("As a source's `selector`"),
         Role::new("channel", ChannelOptions::TYPES, ChannelOptions::read),
         Role::new("sink", SinkOptions::TYPES, |kind, keys| {
             keys.read::<SinkLink>();
@@ -51,12 +58,18 @@ pub fn files() -> [(&'static str, String); 3] {
 /// Sources, channels or sinks, with the keys of each type.
 struct Role {
     name: &'static str,
+    /// Where its tables go, if not under the agent.
+    place: Option<&'static str>,
     types: Vec<(&'static str, Vec<Key>)>,
 }
 
 impl Role {
-    fn new<O>(name: &'static str, types: &[&'static str], read: impl Fn(&str, &mut Collector) -> O) -> Self {
-        Self { name, types: types.iter().map(|&kind| (kind, collect(|keys| read(kind, keys)))).collect() }
+    fn new<O>(name: &'static str, types: &[&'static str], read: impl Fn(&'static str, &mut Collector) -> O) -> Self {
+        Self { name, place: None, types: types.iter().map(|&kind| (kind, collect(|keys| read(kind, keys)))).collect() }
+    }
+
+    fn within(self, place: &'static str) -> Self {
+        Self { place: Some(place), ..self }
     }
 }
 

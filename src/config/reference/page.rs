@@ -18,11 +18,12 @@ This page and the JSON Schemas beside it are generated from the option types. To
 pub fn render(agent: &[Key], roles: &[Role], settings: &[Key]) -> String {
     let mut contents = String::from("- [Agent](#agent)\n");
     let mut sections = section("Agent", "Under `[AGENT]`.", agent);
-    for Role { name: role, types } in roles {
+    for Role { name: role, place, types } in roles {
         let links: Vec<_> = types.iter().map(|(kind, _)| format!("[`{kind}`](#{kind}-{role})")).collect();
         contents += &format!("- {}{}s: {}\n", role[..1].to_uppercase(), &role[1..], links.join(", "));
         for (kind, keys) in types {
-            let place = format!("Under `[AGENT.{role}s.NAME]`, with `type = \"{kind}\"`.");
+            let place = place.map_or_else(|| format!("Under `[AGENT.{role}s.NAME]`"), String::from);
+            let place = format!("{place}, with `type = \"{kind}\"`.");
             sections += &section(&format!("`{kind}` {role}"), &place, keys);
         }
     }

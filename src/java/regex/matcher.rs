@@ -73,15 +73,14 @@ impl Matcher {
         Ok(())
     }
 
-    /// A place in `lines` at or after `from`, such that no line that ends before it has a match. `from` is the start of
-    /// a line. One search passes over many lines, if the pattern allows that.
-    pub fn skip_lines(&mut self, lines: &str, from: usize) -> usize {
+    pub(super) fn compiled(&self) -> &Compiled {
+        &self.engine.compiled
+    }
+
+    /// The first place, from `from` on, at which the linear engine sees a match end.
+    pub(super) fn first_end(&mut self, text: &str, from: usize) -> Option<usize> {
         let Engine { compiled, cache, .. } = &mut self.engine;
-        if !compiled.stays_within_lines {
-            return from;
-        }
-        let input = Input::new(lines).range(from..).earliest(true);
-        compiled.linear.search_half_with(cache, &input).map_or(lines.len(), |found| found.offset())
+        compiled.linear.search_half_with(cache, &Input::new(text).range(from..).earliest(true)).map(|end| end.offset())
     }
 }
 

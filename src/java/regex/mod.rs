@@ -8,6 +8,7 @@ mod glob;
 mod matcher;
 mod parser;
 mod replacement;
+mod scan;
 mod sets;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Deserializer, de};
 
 pub use self::matcher::{Groups, Matcher};
 pub use self::replacement::Replacement;
+pub use self::scan::Scan;
 use self::tree::{Anchor, Dialect, Node};
 use self::walk::Walk;
 use crate::units::written_as;
@@ -53,8 +55,12 @@ struct Compiled {
 
 /// The search was given up, since the pattern needs too much backtracking for this text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the regex needs more backtracking than is allowed for one line")]
+#[error("{}", Self::REASON)]
 pub struct TooHard;
+
+impl TooHard {
+    pub const REASON: &str = "the regex needs more backtracking than is allowed for one line";
+}
 
 impl Regex {
     /// A pattern that may match anywhere in a text, as with `Matcher.find`.

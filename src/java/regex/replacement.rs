@@ -35,6 +35,10 @@ impl Replacement {
         Ok(Self(parts))
     }
 
+    pub fn is_ascii(&self) -> bool {
+        self.0.iter().all(|part| !matches!(part, Part::Text(text) if !text.is_ascii()))
+    }
+
     /// Appends `text` with all matches replaced, and says whether it had any. If not, nothing is appended.
     /// It stops early once `out` is longer than `max_bytes`.
     pub fn apply(

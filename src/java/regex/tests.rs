@@ -91,8 +91,10 @@ fn every_shortcut_agrees_with_the_backtracking_engine() {
                 matcher.find(text.as_bytes()).unwrap().map(|found| groups.map(|group| found.get(group)).collect());
             assert_eq!(found, expected, "{pattern} in {text:?}");
             assert_eq!(matcher.is_match(text.as_bytes()), Ok(expected.is_some()), "{pattern} in {text:?}");
-            let is_skipped = matcher.skip_lines(&format!("{text}\nab\n"), 0) > text.len();
-            assert!(!is_skipped || expected.is_none(), "{pattern} in {text:?}");
+            let lines = format!("ab\n{text}\nb a\n");
+            let mut scan = matcher.scan(lines.as_bytes());
+            let found = [0..2, 3..3 + text.len()].map(|line| scan.is_match(&mut matcher, line));
+            assert_eq!(found[1], Ok(expected.is_some()), "{pattern} in {lines:?}");
         }
     }
 }

@@ -47,6 +47,14 @@ impl Custom {
         };
         // Epoch times come in several units, which the parser of the usual forms tells apart.
         let format = format.filter(|format| format != "%s" || matches!(place, Place::LineStart));
+        Self::at(place, format)
+    }
+
+    pub fn of_values(format: Option<String>) -> Result<Self, String> {
+        Self::at(Place::LineStart, format.filter(|format| format != "%s"))
+    }
+
+    fn at(place: Place, format: Option<String>) -> Result<Self, String> {
         format.as_deref().map_or(Ok(()), check)?;
         Ok(Self { place, format, recent: Default::default() })
     }

@@ -91,6 +91,12 @@ impl Clock {
         Self { finder: format.0.clone(), recent: Recent::default(), vote, calendar, last_ms: position.time_ms }
     }
 
+    /// Reads values that are each a time as a whole: in `format`, which is that of strptime, or else in a usual form.
+    pub fn of_values(format: Option<String>, zone: TimeZone) -> Result<Self, String> {
+        let format = TimeFormat(Finder::Custom(Box::new(Custom::of_values(format)?)));
+        Ok(Self::resume(&format, zone, Position::default()))
+    }
+
     pub fn save(&self, position: &mut Position) {
         (position.time_ms, position.time_format) = (self.last_ms, self.vote.0);
     }
