@@ -78,12 +78,12 @@ impl Target {
         let known = shelves.keys().map(name_of).collect::<Vec<_>>().join(", ");
         let mut named: Vec<_> = shelves
             .into_iter()
-            .filter(|(one, _)| name_of(one) == *wanted || one.replace(' ', "/") == *wanted)
+            .filter(|(one, _)| name_of(one) == *wanted || one.replace(' ', ":") == *wanted)
             .collect();
         named.sort_by_key(|(_, shelf)| shelf.is_some());
         let problem = match (named.pop(), named.pop()) {
             (_, Some((_, Some(_)))) => {
-                anyhow!("a source and a sink have that name; write source/{wanted} or sink/{wanted}")
+                anyhow!("a source and a sink have that name; write source:{wanted} or sink:{wanted}")
             }
             (Some((component, shelf)), _) => return Ok((data_dir, component, shelf)),
             (None, _) => {

@@ -28,6 +28,7 @@ mod flume_ng;
 mod flume_positions;
 mod flume_sources;
 mod hdfs;
+mod interceptors;
 mod layers;
 mod metrics;
 mod mistakes;

@@ -19,7 +19,7 @@ fn start(scratch: &Scratch, settings: &str) -> Process {
     scratch.spawn(&mut scratch.command(&[&AGENT[..], &["--conf", "conf"]].concat()))
 }
 
-fn start_serving(scratch: &Scratch) -> (Process, String) {
+pub fn start_serving(scratch: &Scratch) -> (Process, String) {
     let address = format!("127.0.0.1:{}", free_port());
     let agent = start(scratch, &format!("metrics_address = '{address}'"));
     agent.wait_for_log("is running");
@@ -35,11 +35,11 @@ fn send(address: &str, request: &str) -> String {
     String::from_utf8(response).unwrap()
 }
 
-fn get(address: &str, path: &str) -> String {
+pub fn get(address: &str, path: &str) -> String {
     send(address, &format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n"))
 }
 
-fn value(page: &str, metric: &str, labels_end: &str) -> f64 {
+pub fn value(page: &str, metric: &str, labels_end: &str) -> f64 {
     let mut series = page.lines().filter(|line| line.starts_with(&format!("shipper_{metric}{{")));
     let value = series.find_map(|line| line.split_once(&format!("{labels_end}}} ")));
     value.unwrap_or_else(|| panic!("no {metric} of {labels_end} in:\n{page}")).1.parse().unwrap()

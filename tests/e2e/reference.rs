@@ -76,7 +76,8 @@ impl Table {
             [AGENT_SCHEMA, SETTINGS_SCHEMA].map(|path| serde_json::from_str::<Value>(&generated(path)).unwrap());
         let types = agents["definitions"].as_object().unwrap().clone().into_iter();
         let others = [("agent".into(), agents["additionalProperties"].clone()), ("settings".into(), settings)];
-        let tables = types.filter(|(name, _)| name != "variable").chain(others);
+        let tables =
+            types.filter(|(name, _)| !["variable", "interceptor", "selector"].contains(&&**name)).chain(others);
         tables.map(|(name, schema)| Self { name, schema }).collect()
     }
 
@@ -96,6 +97,10 @@ impl Table {
             "channel" => check(&pipeline(SOURCE, &keys, SINK), ""),
             "sink" => check(&pipeline(SOURCE, CHANNEL, &keys), ""),
             "sinkgroup" => check(&format!("{}[a1.sinkgroups.g1]\n{keys}", pipeline(SOURCE, CHANNEL, SINK)), ""),
+            "interceptor" => {
+                check(&format!("{}[[a1.sources.r1.interceptors]]\n{keys}", pipeline(SOURCE, CHANNEL, SINK)), "")
+            }
+            "selector" => check(&format!("{}[a1.sources.r1.selector]\n{keys}", pipeline(SOURCE, CHANNEL, SINK)), ""),
             "agent" => check(&format!("[a1]\n{line}\n{}", pipeline(SOURCE, CHANNEL, SINK)), ""),
             _ => check(&pipeline(SOURCE, CHANNEL, SINK), line),
         };
