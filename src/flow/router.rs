@@ -36,8 +36,8 @@ pub trait Siding: Send {
 /// Keeps [`Position::filtered_bytes`]. The total travels in the marks, so a replay counts nothing twice.
 pub(super) struct Tally {
     streams: Streams,
-    /// The furthest position of each stream that has been sent.
-    reached: HashMap<StreamId, Position>,
+    /// How far each stream has been sent, and the mark of a stage that is still ahead of that.
+    reached: HashMap<StreamId, (Position, Option<Position>)>,
     prune_at: usize,
 }
 
@@ -53,7 +53,12 @@ impl Tally {
             self.prune_at = 2 * self.reached.len() + 64;
         }
         let totals = marks.iter().map(|Mark { stream, position }| {
-            let reached = self.reached.entry(stream).or_insert_with(|| self.streams.floor(stream).unwrap_or_default());
+            let (reached, furthest_stage) = self.reached.entry(stream).or_insert_with(|| {
+                let floor = self.streams.floor(stream).unwrap_or_default();
+                (floor, self.streams.cuts_after(stream, floor.offset).pop())
+            });
+            // What a stage has already was filtered as the agent file said then.
+            *reached = furthest_stage.take_if(|cut| cut.offset <= position.offset).unwrap_or(*reached);
             if position.offset > reached.offset {
                 reached.offset = position.offset;
                 reached.filtered_bytes += std::mem::take(&mut filtered_bytes);
