@@ -174,7 +174,7 @@ fn headers_and_times_of_single_events_pass_through_a_file_channel_into_every_sto
     scratch.write("agent.toml", pipeline(&source, MEMORY, "type = 'log'\ndir = 'logs'\ntopic = 't'"));
     scratch.append("app.log", "5 c\n6 d\n");
     scratch.once();
-    let read = scratch.run(&["log", "read", "logs/t-0", "--json"]).expect_code(0).stdout;
+    let read = scratch.run(&["log", "read", "logs/t-0", "--format", "json"]).expect_code(0).stdout;
     let record = |line| {
         serde_json::from_str::<serde_json::Value>(line)
             .map(|one| format!("{} {}", one["key"], one["timestamp"]))
