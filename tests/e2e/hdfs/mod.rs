@@ -3,6 +3,7 @@
 mod crashes;
 mod delivery;
 mod disk_faults;
+mod flume_file;
 mod mistakes;
 mod native;
 mod outages;
