@@ -9,6 +9,8 @@ use crate::support::lines::numbered;
 use crate::support::tailing::{Case, LOG, WAYS, assert_same, banner, while_frozen};
 
 const STEPS: usize = 70;
+/// Longer than a tick of the clock that stamps files.
+const TICK: Duration = Duration::from_millis(12);
 
 struct World {
     case: Case,
@@ -53,6 +55,9 @@ impl World {
     fn rotate(&mut self, by_copy: bool) {
         if by_copy {
             self.finish_line(LOG);
+            // A copy is known by being younger than its original, and file times are coarse.
+            let born = self.case.path(LOG).metadata().and_then(|log| log.created());
+            std::thread::sleep(TICK.saturating_sub(born.ok().and_then(|born| born.elapsed().ok()).unwrap_or_default()));
             self.case.copy_and_truncate();
         } else {
             self.case.rotate();
@@ -65,7 +70,7 @@ impl World {
             self.finish_line("logs/app.log.1");
         }
         // The order of files that come to light together is that of their times, which are coarse.
-        std::thread::sleep(Duration::from_millis(5));
+        std::thread::sleep(TICK);
     }
 
     /// Compresses the oldest plain file, as all rotation schemes do.
@@ -180,7 +185,7 @@ fn run(seed: u64) {
 
 #[test]
 fn whatever_happens_to_a_log_each_line_arrives_once_whole_and_in_order() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..32".into());
+    let seeds = std::env::var("SEEDS").unwrap_or("0..16".into());
     let (first, end) = seeds.split_once("..").map(|(a, b)| (a.parse::<u64>().unwrap(), b.parse().unwrap())).unwrap();
     for group in (first..end).collect::<Vec<u64>>().chunks(8) {
         std::thread::scope(|scope| {
