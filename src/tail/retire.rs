@@ -114,7 +114,11 @@ impl Tailer {
     fn end_of_life(&mut self, key: Key) -> When {
         let generation = &self.table[key];
         let idle = generation.stirred_at.elapsed();
-        if generation.is_sealed() || self.once.is_some_and(|once| once.finish) {
+        let is_followed = self.once.is_none() && self.settings.spool.is_none();
+        if is_followed && generation.is_sealed() && generation.has_open_record() && !generation.has_half_line() {
+            // The rest of the record is about to be written to the log's next file.
+            When::idle_for(ROTATE_WAIT, idle)
+        } else if generation.is_sealed() || self.once.is_some_and(|once| once.finish) {
             When::Now
         } else if let Some(spool) = &self.settings.spool {
             self.writer_leaves(key, spool.settle, idle)

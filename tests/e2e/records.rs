@@ -193,6 +193,8 @@ fn k33_a_record_that_spans_a_copy_and_truncation_is_one_record() {
     expect_one_record_across(|scratch| {
         fs::copy(scratch.path("app.log"), scratch.path("app.log.1")).unwrap();
         scratch.write("app.log", "");
+        let positions = || scratch.run(&["positions", "--data-dir", "state", "--json"]).stdout;
+        wait_until("the copy is known as the rotated file", || positions().contains("app.log.1"));
     });
 }
 
