@@ -105,7 +105,7 @@ fn system_line(second: i64, random: &mut Rng, line: &mut Vec<u8>) {
     .unwrap();
 }
 
-fn json_line(second: i64, random: &mut Rng, line: &mut Vec<u8>) {
+pub fn json_line(second: i64, random: &mut Rng, line: &mut Vec<u8>) {
     let (time, trace, page) = (time(second, "%Y-%m-%dT%H:%M:%SZ"), random.u128(..), pick(PAGES, random));
     let (user, cost) = (random.u32(..), random.f32());
     write!(line, r#"{{"ts":"{time}","level":"info","trace_id":"{trace:032x}","route":"{page}","user":{user},"#)

@@ -14,7 +14,7 @@ impl Headers {
 
     /// The time that [`Self::TIMESTAMP`] states, if it is a number.
     pub fn time_ms(&self) -> Option<i64> {
-        self.get(Self::TIMESTAMP)?.trim().parse().ok()
+        Self::time_of(self.get(Self::TIMESTAMP)?)
     }
 
     /// The limit on the headers that come with one event from outside.

@@ -14,6 +14,7 @@ use super::{Compiled, TooHard};
 /// Bytes that are not UTF-8 match as U+FFFD, as they do in Java, but matches are places in the bytes as given.
 pub struct Matcher {
     engine: Engine,
+    sieve_cache: Option<meta::Cache>,
     repaired: Repaired,
 }
 
@@ -42,7 +43,7 @@ impl Matcher {
     pub(super) fn new(compiled: Arc<Compiled>) -> Self {
         let (cache, slots) = (compiled.linear.create_cache(), 2 * (compiled.names.len() + 1));
         let engine = Engine { compiled, cache, slots: vec![None; slots], linear_slots: vec![None; slots] };
-        Self { engine, repaired: Repaired::default() }
+        Self { engine, sieve_cache: None, repaired: Repaired::default() }
     }
 
     pub fn is_match(&mut self, bytes: &[u8]) -> Result<bool, TooHard> {
@@ -77,10 +78,11 @@ impl Matcher {
         &self.engine.compiled
     }
 
-    /// The first place, from `from` on, at which the linear engine sees a match end.
-    pub(super) fn first_end(&mut self, text: &str, from: usize) -> Option<usize> {
-        let Engine { compiled, cache, .. } = &mut self.engine;
-        compiled.linear.search_half_with(cache, &Input::new(text).range(from..).earliest(true)).map(|end| end.offset())
+    /// The first place, from `from` on, at which a match of the sieve ends.
+    pub(super) fn sift(&mut self, text: &str, from: usize) -> Option<usize> {
+        let sieve = &self.engine.compiled.sieve.as_ref()?.regex;
+        let cache = self.sieve_cache.get_or_insert_with(|| sieve.create_cache());
+        sieve.search_half_with(cache, &Input::new(text).range(from..).earliest(true)).map(|end| end.offset())
     }
 }
 

@@ -10,6 +10,7 @@ mod parser;
 mod replacement;
 mod scan;
 mod sets;
+mod sieve;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -32,7 +33,7 @@ use crate::units::written_as;
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 /// Texts up to each length, with the steps back that a search in them may take. A step can read the whole
 /// text, so a longer one gets fewer. The bound is not a time, so that a replayed line fares the same.
-const BOUNDS: [(usize, usize); 3] = [(16 << 10, 1_000_000), (128 << 10, 250_000), (usize::MAX, 25_000)];
+const BOUNDS: [(usize, usize); 4] = [(16 << 10, 1_000_000), (128 << 10, 32_000), (1 << 20, 4_000), (usize::MAX, 250)];
 
 /// A compiled pattern. Clones share it. It displays as it was written.
 #[derive(Clone)]
@@ -42,15 +43,23 @@ struct Compiled {
     pattern: String,
     tree: Node,
     names: Vec<Option<String>>,
+    /// If the pattern needs backtracking, this only finds where to try it, and may begin `reach` bytes early.
     linear: meta::Regex,
+    reach: usize,
+    sieve: Option<Sieve>,
     walk: Option<Walk>,
     needs_backtracking: bool,
     /// For each bound, in the dialects `Backtracking` and `Exact`. Each is built when it is first needed.
     backtracking: [[OnceLock<Result<fancy_regex::Regex, String>>; 2]; BOUNDS.len()],
     has_last_line_end: bool,
     has_line_anchors: bool,
-    /// It has no anchor but `\b`, and cannot match a line feed. So it may search many lines at once.
-    stays_within_lines: bool,
+}
+
+/// Searches many lines at once, and has a match in each that the pattern has one in.
+struct Sieve {
+    regex: meta::Regex,
+    /// It has a match in no other.
+    is_decisive: bool,
 }
 
 /// The search was given up, since the pattern needs too much backtracking for this text.
@@ -83,22 +92,26 @@ impl Regex {
         let (tree, names) = parser::parse(pattern).map_err(invalid)?;
         let tree = frame(tree);
         let needs_backtracking = tree.needs_backtracking();
-        let captures = if needs_backtracking { WhichCaptures::Implicit } else { WhichCaptures::All };
-        let linear = meta::Regex::builder()
-            .configure(meta::Config::new().which_captures(captures))
-            .build(&tree.text(Dialect::Linear))
-            .map_err(|_| invalid("it is too large once its counts are written out".into()))?;
+        let build = |tree: &Node, captures| {
+            let built = meta::Regex::builder()
+                .configure(meta::Config::new().which_captures(captures))
+                .build(&tree.text(Dialect::Linear));
+            built.map_err(|_| invalid("it is too large once its counts are written out".into()))
+        };
+        let (wide, reach) = sieve::widened(&tree);
+        let linear = build(&wide, if needs_backtracking { WhichCaptures::Implicit } else { WhichCaptures::All })?;
+        let sieve = match sieve::trimmed(&wide).filter(|(core, _)| sieve::stays_within_lines(core)) {
+            Some((core, is_same)) => Some((build(&core, WhichCaptures::Implicit)?, is_same)),
+            None => sieve::stays_within_lines(&wide).then(|| (linear.clone(), true)),
+        };
         let compiled = Compiled {
             pattern: pattern.to_owned(),
             walk: Walk::new(&tree),
             has_last_line_end: tree.any(&|node| matches!(node, Node::Anchor(Anchor::LastLineEnd { .. }))),
             has_line_anchors: tree
                 .any(&|node| matches!(node, Node::Anchor(Anchor::LineStart { .. } | Anchor::LineEnd { .. }))),
-            stays_within_lines: !tree.any(&|node| match node {
-                Node::Set(set) => sets::contains(set, '\n'),
-                Node::Anchor(anchor) => !matches!(anchor, Anchor::WordEdge | Anchor::NoWordEdge),
-                node => matches!(node, Node::BackReference { .. }),
-            }),
+            sieve: sieve.map(|(regex, is_same)| Sieve { regex, is_decisive: is_same && !needs_backtracking }),
+            reach,
             backtracking: Default::default(),
             tree,
             names,
@@ -163,12 +176,14 @@ impl Compiled {
         is_exact: bool,
     ) -> Result<Option<fancy_regex::Captures<'t, str>>, TooHard> {
         if !is_exact {
-            let Some(candidate) = self.linear.search(&regex_automata::Input::new(text).range(from..)) else {
+            let Some(candidate) = self.linear.search(
+                &regex_automata::Input::new(text).range(text.floor_char_boundary(from.saturating_sub(self.reach))..),
+            ) else {
                 return Ok(None);
             };
             // `\G` is where the search begins.
             if !self.pattern.contains(r"\G") {
-                from = candidate.start();
+                from = from.max(candidate.start());
             }
         }
         let engine = self.backtracker(text.len(), is_exact).as_ref().map_err(|_| TooHard)?;

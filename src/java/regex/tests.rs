@@ -44,6 +44,14 @@ fn backtracking_is_bounded() {
 }
 
 #[test]
+fn a_look_behind_finds_its_place_in_a_long_line() {
+    let filler = "some other text ".repeat(100_000);
+    let line = |secret: &str| format!("key={secret} {filler}key={secret} {filler}").into_bytes();
+    assert!(replaced(r"(?<=key=)\S+", "*", &line("abc")) == line("*"));
+    assert_eq!(replaced("(?<=a)a", "b", b"aaa"), b"abb");
+}
+
+#[test]
 fn mistakes_are_named() {
     let deep = "(".repeat(1000);
     for (pattern, message) in [
@@ -73,12 +81,12 @@ fn every_shortcut_agrees_with_the_backtracking_engine() {
     const COUNTS: &[&str] = &["", "", "", "*", "+", "?", "*?", "+?", "{2}", "{1,2}", "{0,2}?"];
     let mut rng = fastrand::Rng::with_seed(7);
     for _ in 0..600 {
-        let mut pattern = String::from(rng.choice(["", "", "^", r"\b"]).unwrap());
+        let mut pattern = String::from(rng.choice(["", "", "^", "^.*", r"\b", "(?<=a|é )"]).unwrap());
         for _ in 0..rng.usize(1..5) {
             let part = [*rng.choice(ATOMS).unwrap(), *rng.choice(COUNTS).unwrap()].concat();
             pattern += &if rng.bool() { format!("({part})") } else { part };
         }
-        pattern += rng.choice(["", "", "$"]).unwrap();
+        pattern += rng.choice(["", "", "$", ".*$", "(?=a|b )"]).unwrap();
         let regex = Regex::new(&pattern).unwrap();
         let mut matcher = regex.matcher();
         for _ in 0..30 {
