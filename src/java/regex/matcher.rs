@@ -90,21 +90,20 @@ impl Engine {
     #[inline]
     fn find(&mut self, text: &str, from: usize, is_exact: bool) -> Result<Option<Range<usize>>, TooHard> {
         let Self { compiled, cache, slots, linear_slots } = self;
-        let walk =
-            |start, slots: &mut Slots| compiled.walk.as_ref().and_then(|walk| walk.run(text, start, slots)).is_some();
+        let walk = compiled.walk.as_ref();
         if is_exact || compiled.needs_backtracking {
             let Some(groups) = compiled.backtrack(text, from, is_exact)? else { return Ok(None) };
             for (index, slots) in slots.chunks_exact_mut(2).enumerate() {
                 let group = groups.get(index);
                 (slots[0], slots[1]) = (group.map(|group| group.start()), group.map(|group| group.end()));
             }
-        } else if from > 0 || !walk(0, slots) {
+        } else if walk.and_then(|walk| walk.try_first(text, from, slots)).is_none() {
             let Some(found) = compiled.linear.search_with(cache, &Input::new(text).range(from..)) else {
                 return Ok(None);
             };
             if slots.len() == 2 {
                 (slots[0], slots[1]) = (Some(found.start()), Some(found.end()));
-            } else if !walk(found.start(), slots) {
+            } else if walk.and_then(|walk| walk.run(text, found.start(), slots)).is_none() {
                 linear_slots.fill(None);
                 let input = Input::new(text).span(found.span()).anchored(Anchored::Yes);
                 compiled.linear.search_slots_with(cache, &input, linear_slots);

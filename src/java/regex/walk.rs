@@ -60,6 +60,20 @@ impl Walk {
         Some(Self(steps))
     }
 
+    /// Fills in the first match from `from` on, if that is at the first place where one could begin.
+    #[inline]
+    pub fn try_first(&self, text: &str, from: usize, slots: &mut Slots) -> Option<()> {
+        let rest = &text.as_bytes()[from..];
+        let skipped = match self.0.iter().find(|step| !matches!(step, Step::Note { .. }))? {
+            Step::Text(wanted) => memchr::memchr(*wanted.first()?, rest)?,
+            Step::Run { set, min: 1.., .. } => {
+                rest.iter().position(|&byte| !byte.is_ascii() || set.bytes[usize::from(byte)])?
+            }
+            _ => 0,
+        };
+        self.run(text, from + skipped, slots)
+    }
+
     /// Fills in the match that begins at `start`, if the walk finds it. `$` must mean the very end of `text`.
     pub fn run(&self, text: &str, start: usize, slots: &mut Slots) -> Option<()> {
         let (bytes, mut at) = (text.as_bytes(), start);
