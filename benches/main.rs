@@ -12,6 +12,7 @@ mod contenders;
 mod input;
 mod process;
 mod report;
+mod same_conf;
 mod text;
 
 use std::num::NonZero;

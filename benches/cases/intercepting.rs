@@ -13,7 +13,11 @@ use crate::support::agent::name_of;
 use crate::{same_conf, text};
 
 pub const CASES: &[Case] = &[
-    Case { name: "interceptors", about: "regex_filter, regex_extractor, search_replace and multiplexing beside Flume", run: beside_flume },
+    Case {
+        name: "interceptors",
+        about: "regex_filter, regex_extractor, search_replace and multiplexing beside Flume",
+        run: beside_flume,
+    },
     Case { name: "parsing", about: "the json and parse interceptors", run: parsing },
 ];
 
@@ -56,9 +60,15 @@ fn beside_flume(bench: &Bench) {
         ("`regex_filter`", FILTER, String::new(), filtered),
         ("`regex_extractor`", EXTRACTOR, String::new(), input.digest),
         ("`search_replace`", REPLACE, String::new(), replaced),
-        ("multiplexing", EXTRACTOR, format!("{TO_TWO_CHANNELS}{second_sink}a1.sinks.k2.sink.pathManager.prefix = out-info-\n"), input.digest),
+        (
+            "multiplexing",
+            EXTRACTOR,
+            format!("{TO_TWO_CHANNELS}{second_sink}a1.sinks.k2.sink.pathManager.prefix = out-info-\n"),
+            input.digest,
+        ),
     ] {
-        let keys: String = interceptor.split("; ").map(|key| format!("a1.sources.r1.interceptors.i1.{key}\n")).collect();
+        let keys: String =
+            interceptor.split("; ").map(|key| format!("a1.sources.r1.interceptors.i1.{key}\n")).collect();
         let conf = format!("{}a1.sources.r1.interceptors = i1\n{keys}{more}", same_conf::tuned(input, TO_OUT));
         let check = |dir: &Path| {
             let mut digest = Digest::default();
@@ -74,8 +84,12 @@ fn beside_flume(bench: &Bench) {
 fn parsing(bench: &Bench) {
     const GROUPS: &str = r#"^(?<client>\S+) \S+ (?<user>\S+) \[(?<time>[^]]+)] "(?<request>[^"]*)" (?<status>\d+) (?<size>\d+) "(?<referer>[^"]*)" "(?<agent>[^"]*)""#;
     let lines = bench.lines() / 2;
-    let objects = Input::write(bench.scratch(), lines, 1, |number, random, line| text::json_line(number as i64 / 1000, random, line));
-    let requests = Input::write(bench.scratch(), lines, 1, |number, random, line| text::nginx_line(number, number as i64 / 1000, random, line));
+    let objects = Input::write(bench.scratch(), lines, 1, |number, random, line| {
+        text::json_line(number as i64 / 1000, random, line)
+    });
+    let requests = Input::write(bench.scratch(), lines, 1, |number, random, line| {
+        text::nginx_line(number, number as i64 / 1000, random, line)
+    });
     for (what, input, keys) in [
         ("`json`", &objects, "type = 'json', headers.level = 'level', time_field = 'ts'".to_owned()),
         ("`parse` of nginx lines", &requests, "type = 'parse', format = 'nginx'".into()),
@@ -88,6 +102,11 @@ fn parsing(bench: &Bench) {
             usage
         });
         let rate = input.digest.bytes as f64 / lines as f64 / cpu;
-        bench.report.target(&format!("{what}: input for each second of the whole agent's CPU"), rate, Goal::AtLeast(300.0), "MB/s");
+        bench.report.target(
+            &format!("{what}: input for each second of the whole agent's CPU"),
+            rate,
+            Goal::AtLeast(300.0),
+            "MB/s",
+        );
     }
 }

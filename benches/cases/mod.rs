@@ -2,6 +2,7 @@
 
 mod file;
 mod hdfs;
+mod intercepting;
 mod log;
 mod quiet;
 mod service;
@@ -18,7 +19,16 @@ pub struct Case {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Case> {
-    [file::CASES, hdfs::CASES, log::CASES, quiet::CASES, service::CASES, tailing::CASES, watching::CASES]
-        .into_iter()
-        .flatten()
+    [
+        file::CASES,
+        hdfs::CASES,
+        intercepting::CASES,
+        log::CASES,
+        quiet::CASES,
+        service::CASES,
+        tailing::CASES,
+        watching::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }
