@@ -27,6 +27,7 @@ mod flume_file;
 mod flume_ng;
 mod flume_positions;
 mod flume_sources;
+mod formats;
 mod hdfs;
 mod interceptors;
 mod layers;

@@ -6,6 +6,7 @@ mod support;
 mod hostile_segment;
 mod journal;
 mod marks;
+mod names;
 mod pipeline;
 mod queue;
 mod segment_log;
