@@ -1,6 +1,7 @@
 //! The cases. A new file of cases needs its `mod` line and its place in [`all`].
 
 mod file;
+mod formats;
 mod hdfs;
 mod intercepting;
 mod log;
@@ -21,6 +22,7 @@ pub struct Case {
 pub fn all() -> impl Iterator<Item = &'static Case> {
     [
         file::CASES,
+        formats::CASES,
         hdfs::CASES,
         intercepting::CASES,
         log::CASES,

@@ -21,7 +21,9 @@ fn each_schema_has_its_own_file_and_what_fits_none_is_a_dead_letter() {
     let source = |name: &str, url: &str| {
         let headers =
             if url.is_empty() { String::new() } else { format!("headers = {{ 'flume.avro.schema.url' = '{url}' }}") };
-        format!("[a1.sources.{name}]\ntype = 'tail'\npaths = ['{name}.log']\nchannels = ['c1']\n{headers}\n")
+        format!(
+            "[a1.sources.{name}]\ntype = 'tail'\nchannels = ['c1']\n[[a1.sources.{name}.groups]]\ndir = '.'\nname_regex = '{name}.log'\n{headers}\n"
+        )
     };
     let scratch = Scratch::with_agent(&format!(
         "{}{}{}[a1.channels.c1]\ntype = 'memory'\n[a1.sinks.k1]\nchannel = 'c1'\n{SINK}\

@@ -27,6 +27,7 @@ pub fn text_of(version: Hadoop, files: &[PathBuf]) -> Vec<String> {
     };
     let scratch = Scratch::new();
     scratch.write("border", BORDER);
+    scratch.write("core-site.xml", "<configuration/>");
     scratch.write("log4j.properties", "log4j.rootLogger=OFF");
     let mut shell = jars.java(QUICK_START, Some(&scratch.path("")), FS_SHELL);
     if version == Hadoop::V3 {

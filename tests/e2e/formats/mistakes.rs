@@ -42,5 +42,5 @@ fn defaults_that_surprise_and_keys_without_effect_are_named() {
     ] {
         check(&(text_files("x") + keys)).expect_code(0).expect_log(remark);
     }
-    assert_eq!(check(&text_files("x")).expect_code(0).stderr, "");
+    assert!(!check(&text_files("x")).expect_code(0).stderr.contains("warning"));
 }

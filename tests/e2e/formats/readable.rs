@@ -104,11 +104,12 @@ fn hadoop_reads_each_line_once_in_every_format_after_kills() {
         // Each roll brings a commit, so the second file has at least two blocks and the third has one committed.
         for rolls in 1..=2 {
             write(ROLL + 100);
-            let has_rolled = |log: &str, index| log.matches(&format!("sink k{index}: published")).count() >= rolls;
-            wait_until("all sinks have rolled", || {
-                let log = agent.log();
-                (0..CASES.len()).all(|index| has_rolled(&log, index))
-            });
+            let has_rolled = |index| {
+                let has_next_file = agent.log().matches(&format!("sink k{index}: opened")).count() > rolls;
+                has_next_file
+                    && scratch.files(&format!("out/{index}")).iter().filter(|path| is_in_use(path)).count() == 1
+            };
+            (0..CASES.len()).for_each(|index| wait_until("the sink has rolled", || has_rolled(index)));
         }
         write(500);
         agent.kill();
@@ -123,9 +124,10 @@ fn hadoop_reads_each_line_once_in_every_format_after_kills() {
     let zstd = CASES.iter().position(|case| matches!(case, ("sequence_file_text", "zstd", ..))).unwrap();
     scratch.files(&format!("out/{zstd}")).iter().for_each(|file| name_the_java_zstd_codec(file));
     assert_read_by(Hadoop::V3, &scratch, |_| true, written);
-    // Hadoop 2.7 has the other codecs only as native code.
-    let in_java = |case: &Case| {
-        ["none", "gzip", "deflate", "bzip2"].contains(&case.1) && ["", "none", "deflate"].contains(&case.2)
+    // Hadoop 2.7 has the other codecs only as native code, and reads no second member of a bzip2 stream.
+    let in_java = |case: &Case| match case {
+        ("text", "bzip2", ..) | (_, "snappy" | "lz4" | "zstd", ..) => false,
+        (_, _, avro_codec, _) => ["", "none", "deflate"].contains(avro_codec),
     };
     assert_read_by(Hadoop::V2, &scratch, in_java, written);
 }

@@ -21,8 +21,9 @@ fn the_logger_shows_every_event_in_order_to_a_reader_that_is_slower() {
 
 #[test]
 fn the_logger_gives_a_terminal_nothing_to_obey() {
-    let source = format!("{TAIL}\nheaders = {{ app = \"a\\u001b[31m\\nb\" }}");
-    let scratch = Scratch::with_pipeline(&source, "type = 'logger'\nmax_bytes_to_log = 24");
+    let source = r#"type = 'tail'
+                    groups = [{ dir = '.', name_regex = 'app.log', headers = { app = "a\u001b[31m\nb" } }]"#;
+    let scratch = Scratch::with_pipeline(source, "type = 'logger'\nmax_bytes_to_log = 24");
     scratch.append("app.log", b"\x1b]0;x\x07\r\xff\xc2\x9b \xe6\x97\xa5 \xe2\x80\xae and more than fits\n");
     let outcome = scratch.once().expect_log(r"headers:{app=a\u{1b}[31m\nb} body: 1B 5D 30 3B 78 07 0D FF C2 9B");
     let log = outcome.expect_log(r" .]0;x.... 日 \u{202e} and m }").stderr;
