@@ -174,6 +174,8 @@ impl Engine {
             self.markers.iter_mut().for_each(|markers| markers.note_events(time_of(&first), events));
             if !file.fill.has_room(1, 1, options) {
                 self.roll(&bucket.key)?;
+            } else if file.encoder.has_full_block() {
+                self.append_full_block(&bucket.key)?;
             }
             if is_whole_batch {
                 break;
@@ -283,6 +285,11 @@ impl Engine {
 
     fn create_files(&mut self) -> io::Result<()> {
         self.storage.create(self.group.iter_mut().chain(self.open.values_mut()))
+    }
+
+    fn append_full_block(&mut self, key: &str) -> io::Result<()> {
+        self.create_files()?;
+        self.open.get_mut(key).map_or(Ok(()), |file| self.storage.append_ready(file))
     }
 
     fn name_open_files(&mut self) -> io::Result<()> {

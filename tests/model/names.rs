@@ -3,7 +3,7 @@
 use crate::pipeline::{self, Pipeline, STREAMS, kept_lines};
 use crate::support::fake_disk::{FakeDisk, Fault};
 
-const AVAILABLE: [u64; STREAMS] = [30, 12];
+const AVAILABLE: [u64; STREAMS] = [17, 4];
 
 fn sorted_lines(text: &[u8]) -> Vec<&[u8]> {
     let mut lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
@@ -48,11 +48,11 @@ fn fault_at_each_call(keys: [&str; 2]) {
 
 #[test]
 fn files_that_are_named_while_open() {
-    let keys = "file_names = 'roll_time'\nin_use_suffix = ''\nroll_count = 13";
+    let keys = "file_names = 'roll_time'\nin_use_suffix = ''\nroll_count = 12";
     fault_at_each_call([keys, keys]);
 }
 
 #[test]
 fn counted_files_whose_syncs_are_shared() {
-    fault_at_each_call(["file_names = 'counter'\nroll_count = 1", "file_names = 'counter'\nroll_count = 20"]);
+    fault_at_each_call(["file_names = 'counter'\nroll_count = 1", "file_names = 'counter'\nroll_count = 12"]);
 }

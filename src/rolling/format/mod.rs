@@ -24,7 +24,7 @@ use crate::avro::flume_event;
 use crate::avro::schema::Schema;
 use crate::event::{Event, HeaderText, random_id};
 
-/// A block is compressed once it has this much, since small ones compress badly.
+/// A block ends once it has this much. Smaller ones compress badly.
 const FULL_BLOCK_BYTES: usize = 768 << 10;
 
 /// How many blocks are compressed at once. More than 8 would gain little, since a commit comes after 16.
@@ -131,6 +131,12 @@ struct Block {
     value_lengths: Vec<u8>,
 }
 
+impl Block {
+    fn is_full(&self) -> bool {
+        self.run_bytes + self.data.len() + self.keys.len() >= FULL_BLOCK_BYTES
+    }
+}
+
 /// Turns the events of one file into its bytes.
 pub(super) struct Encoder {
     encoding: Encoding,
@@ -162,7 +168,8 @@ impl Encoder {
         self.block.runs.push(lines);
     }
 
-    /// Takes events of one batch, each with its place in that batch's `text`.
+    /// Takes events of one batch, each with its place in that batch's `text`. It asks for no more once a block of
+    /// serialized events is full, since headers can make that far larger than the batch.
     pub fn push<'a>(&mut self, text: &Bytes, spans: impl Iterator<Item = (Range<usize>, Event<'a>)>) {
         if self.encoding.is_lines() {
             return self.push_runs(text, spans.map(|(span, _)| span));
@@ -183,6 +190,9 @@ impl Encoder {
                 }
                 _ => block.data.extend_from_slice(event.body),
             }
+            if block.is_full() {
+                break;
+            }
         }
     }
 
@@ -197,6 +207,10 @@ impl Encoder {
         }
     }
 
+    pub fn has_full_block(&self) -> bool {
+        self.block.is_full()
+    }
+
     pub fn has_pending(&self) -> bool {
         self.block.events > 0 || !self.under_way.is_empty()
     }
@@ -207,7 +221,7 @@ impl Encoder {
             return self.take_all();
         }
         let mut ready = Vec::new();
-        if self.block.run_bytes + self.block.data.len() + self.block.keys.len() >= FULL_BLOCK_BYTES {
+        if self.has_full_block() {
             if self.under_way.len() >= compressing_threads() {
                 ready = self.under_way.pop_front().map_or(Ok(ready), joined)?;
             }
