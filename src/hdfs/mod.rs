@@ -72,6 +72,9 @@ pub trait Transport: Send + Sync {
     /// The stored length of a file or folder, or `None` if there is no such name.
     fn length(&self, path: &str) -> Result<Option<u64>, Error>;
 
+    /// The first bytes of a closed file, up to `most`.
+    fn read(&self, path: &str, most: usize) -> Result<Vec<u8>, Error>;
+
     /// Renames a file, never over another. `false` means that `from` is missing or `to` is taken.
     fn rename(&self, from: &str, to: &str) -> Result<bool, Error>;
 

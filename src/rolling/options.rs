@@ -66,10 +66,11 @@ pub struct Options {
     pub compression: Compression,
     /// Compresses the blocks of an Avro container.
     pub avro_codec: AvroCodec,
-    /// For `format = "avro"`: a local file with the schema of the events that name none in a header. Default: none.
-    pub avro_schema: Option<PathBuf>,
+    /// For `format = "avro"`: the schema of the events that name none in a header. It is a local file, or an `hdfs://`
+    /// URL of a file in the sink's own cluster. Default: none.
+    pub avro_schema: Option<String>,
     /// For `format = "avro"`: a local folder with copies of the schemas that `flume.avro.schema.url` headers name, each
-    /// under the last part of its URL. Default: none, and only `file:` URLs work.
+    /// under the last part of its URL. Default: none.
     pub avro_schema_dir: Option<PathBuf>,
     /// Writes an empty `_DONE` file into each folder of `path` once its time is over, the sources have read
     /// that far, and all its files are published. `shipper wait` looks for these.

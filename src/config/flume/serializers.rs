@@ -56,9 +56,10 @@ pub fn serializer(sink: &Component, key: &str) {
     {
         match local_path(sink, &url) {
             Some(path) => sink.set("avro_schema", path),
+            None if url.to_lowercase().starts_with("hdfs://") => sink.set("avro_schema", url),
             None => sink.error(
                 &url.span,
-                "shipper reads a schema only from a local file",
+                "shipper reads a schema only from a local file or from the sink's cluster",
                 "copy it to this host, and write file:///path/to/schema.avsc",
             ),
         }

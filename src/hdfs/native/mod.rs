@@ -205,6 +205,10 @@ impl Transport for Native {
         }
     }
 
+    fn read(&self, path: &str, most: usize) -> Result<Vec<u8>, Error> {
+        self.call(async |client| client.read(path).await?.read_bytes(most).await).map(Vec::from)
+    }
+
     fn rename(&self, from: &str, to: &str) -> Result<bool, Error> {
         self.call(async |client| match client.rename(from, to, false).await {
             Err(HdfsError::AlreadyExists(_) | HdfsError::FileNotFound(_)) => Ok(false),

@@ -79,6 +79,12 @@ struct Entry {
     name: String,
 }
 
+impl Answer<'_> {
+    fn redirect(&self) -> Option<Url> {
+        Url::parse(self.reply.location.as_ref()?.to_str().ok()?).ok()
+    }
+}
+
 impl WebHdfs {
     /// Connects to nothing yet.
     pub fn new(settings: Settings, runtime: tokio::runtime::Handle, stop: Stop) -> anyhow::Result<Self> {
@@ -137,7 +143,11 @@ impl WebHdfs {
         let (gateway, path) = (&self.settings.gateway_path, utf8_percent_encode(path, ESCAPED));
         let url = format!("{}{gateway}/webhdfs/v1{path}?op={operation}{}", origin(server), self.login.query(pass));
         let request = self.http.client.request(method.clone(), url).header(CONTENT_LENGTH, 0);
-        let most = if operation == "LISTSTATUS" { MAX_LISTING_BYTES } else { MAX_REPLY_BYTES };
+        let most = if operation == "LISTSTATUS" || operation.starts_with("OPEN") {
+            MAX_LISTING_BYTES
+        } else {
+            MAX_REPLY_BYTES
+        };
         let reply = self.http.exchange(&server.authority(), self.login.sign(request, server, pass)?, None, most);
         reply.map_err(|error| self.login.note_failure(error, pass))
     }
@@ -154,11 +164,10 @@ impl WebHdfs {
             let answer = self.ask(&method, path, &format!("{operation}{avoided}"));
             // With its only DataNode left out, a NameNode says no more than that it has none.
             let answer = answer.map_err(|error| first_failure.clone().unwrap_or(error))?;
-            let url = answer.reply.location.as_ref().and_then(|location| Url::parse(location.to_str().ok()?).ok());
-            let url = url.ok_or_else(|| not_webhdfs(answer.server))?;
-            let failure = match self.upload(&method, &url, &answer, content.clone()) {
+            let url = answer.redirect().ok_or_else(|| not_webhdfs(answer.server))?;
+            let failure = match self.follow(&method, &url, &answer, content.clone(), MAX_REPLY_BYTES) {
                 Err(error) if error.kind == ErrorKind::Unreachable => first_failure.get_or_insert(error),
-                ended => return ended,
+                ended => return ended.map(drop),
             };
             if tries.next() == Some(MAX_DATA_NODES) {
                 return Err(failure.clone());
@@ -171,8 +180,15 @@ impl WebHdfs {
         }
     }
 
-    /// The second step of a write.
-    fn upload(&self, method: &Method, url: &Url, answer: &Answer, content: Option<Content>) -> Result<(), Error> {
+    /// The second step of a write or a read. Returns at most about `most` bytes of the reply.
+    fn follow(
+        &self,
+        method: &Method,
+        url: &Url,
+        answer: &Answer,
+        content: Option<Content>,
+        most: usize,
+    ) -> Result<Vec<u8>, Error> {
         let length = content.as_ref().map_or(0, Content::length);
         let (feeder, body) = content.map(Feeder::new).unzip();
         let request = self.http.client.request(method.clone(), url.clone());
@@ -186,8 +202,8 @@ impl WebHdfs {
         } else {
             server.insert_str(0, "the DataNode ");
         }
-        let reply = self.http.exchange(&server, request, feeder, MAX_REPLY_BYTES);
-        reply.map(drop).map_err(|error| self.login.note_failure(error, &answer.pass))
+        let reply = self.http.exchange(&server, request, feeder, most);
+        reply.map(|reply| reply.body).map_err(|error| self.login.note_failure(error, &answer.pass))
     }
 
     fn create_with(&self, path: &str, content: Option<Content>) -> Result<(), Error> {
@@ -237,6 +253,15 @@ impl Transport for WebHdfs {
         match self.ask_for::<Status>(Method::GET, path, "GETFILESTATUS") {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
             status => status.map(|status| Some(status.file.length)),
+        }
+    }
+
+    fn read(&self, path: &str, most: usize) -> Result<Vec<u8>, Error> {
+        let answer = self.ask(&Method::GET, path, &format!("OPEN&length={most}"))?;
+        // HttpFS sends the bytes itself.
+        match answer.redirect() {
+            Some(url) => self.follow(&Method::GET, &url, &answer, None, most),
+            None => Ok(answer.reply.body),
         }
     }
 

@@ -20,7 +20,7 @@ impl Engine {
         let lines = batch.as_lines().filter(|_| Encoding::of(&self.options).is_lines());
         let mut spans = batch.spans().peekable();
         while let Some((span, first)) = spans.next() {
-            let schema = match self.schemas.as_mut().map(|schemas| schemas.of(&first)).transpose() {
+            let schema = match self.schemas.as_mut().map(|schemas| schemas.of(&first)).transpose()?.transpose() {
                 Ok(schema) => schema,
                 Err(reason) => {
                     self.rejected.push(Rejected::new(&first, reason));

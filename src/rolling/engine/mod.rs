@@ -13,7 +13,7 @@ use rustix::process::{Resource, getrlimit};
 use super::bucket::Buckets;
 use super::catalog::Edit;
 use super::done::Markers;
-use super::format::{Format, SCHEMA_HEADERS, Schemas};
+use super::format::{ClusterReader, Format, SCHEMA_HEADERS, Schemas};
 use super::open_file::OpenFile;
 use super::storage::Storage;
 use super::{Catalog, FileId, Options, Placement, Store, recovery};
@@ -97,6 +97,14 @@ impl Engine {
         })
     }
 
+    /// Has Avro schemas with `hdfs://` URLs read from the destination.
+    pub fn reading_schemas_with(mut self, read: ClusterReader) -> Self {
+        if let Some(schemas) = &mut self.schemas {
+            schemas.cluster = Some(read);
+        }
+        self
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
@@ -112,6 +120,7 @@ impl Engine {
 
     pub fn write(&mut self, batch: &Batch) -> io::Result<()> {
         let first_turn = self.turn;
+        self.schemas.iter_mut().for_each(Schemas::forget_failures);
         self.distribute(batch)?;
         self.create_files()?;
         let now = Instant::now();

@@ -15,7 +15,7 @@ use bytes::Bytes;
 pub use codec::Compression;
 pub use container::AvroCodec;
 use schemars::JsonSchema;
-pub(super) use schemas::{SCHEMA_HEADERS, Schemas};
+pub(super) use schemas::{ClusterReader, SCHEMA_HEADERS, Schemas};
 use sequence::Value;
 use serde::{Deserialize, Serialize};
 

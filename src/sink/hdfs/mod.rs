@@ -54,6 +54,8 @@ impl HdfsSink {
         let remote = Arc::new(Remote::new(settings, context.runtime.clone(), context.stop.clone())?);
         let spool = Placement::Spool { max_bytes: options.spool_max_bytes };
         let engine = Engine::open(&folder, &options.rolling, spool, remote.clone(), context.clone())?;
+        let cluster = remote.clone();
+        let engine = engine.reading_schemas_with(Box::new(move |path, most| cluster.read(path, most)));
         let worker = Worker { remote, catalog: engine.catalog().clone(), options: options.clone(), context };
         Ok(Self { engine, worker: Arc::new(worker), uploader: None, answered_at: None })
     }

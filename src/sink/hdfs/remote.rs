@@ -1,5 +1,6 @@
 //! HDFS as the uploader sees it: a write succeeds only once it is proven.
 
+use std::io;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -34,6 +35,16 @@ impl Remote {
 
     pub fn url(&self, path: &str) -> String {
         format!("{}{}", self.address, spelled(path))
+    }
+
+    /// The inner error is HDFS's own refusal. After the outer one, another try may succeed.
+    pub fn read(&self, path: &str, most: usize) -> io::Result<Result<Vec<u8>, String>> {
+        match self.transport.read(path, most) {
+            Err(error) if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Failed) => {
+                Err(io::Error::other(error))
+            }
+            read => Ok(read.map_err(|error| error.to_string())),
+        }
     }
 
     /// Creates the file if `content` is its start, and appends otherwise.

@@ -3,7 +3,7 @@
 use super::hadoop::text_of;
 use crate::delivery::TAIL;
 use crate::support::agent::{AGENT, Scratch};
-use crate::support::hdfs::Hadoop;
+use crate::support::hdfs::{self, Folder, Hadoop};
 
 pub const SCHEMA: &str =
     r#"{"type":"record","name":"Visit","fields":[{"name":"page","type":"string"},{"name":"n","type":"int"}]}"#;
@@ -46,6 +46,27 @@ fn each_schema_has_its_own_file_and_what_fits_none_is_a_dead_letter() {
     letters
         .expect_output("not an Avro record of its schema")
         .expect_output("schemas/visit.avsc: there is no such file");
+}
+
+#[test]
+fn a_schema_is_read_from_the_sinks_own_cluster_and_waited_for() {
+    let cluster = hdfs::shared(Hadoop::V3);
+    let (schemas, folder) = (Folder::new(cluster), Folder::new(cluster));
+    let keys = format!("format = 'avro'\navro_schema = 'hdfs://elsewhere.invalid{}/visit.avsc'", schemas.path);
+    let agents = [cluster.url(), cluster.rpc_url()].map(|url| {
+        let scratch = Scratch::with_pipeline(TAIL, &folder.sink_at(&url, "", &keys));
+        scratch.write("app.log", record("/", 1));
+        scratch.write("visit.avsc", SCHEMA);
+        let agent = scratch.start();
+        agent.wait_for_log("cannot read the Avro schema hdfs://");
+        (agent, scratch)
+    });
+    cluster.dfs(&["-put", agents[0].1.path("visit.avsc").to_str().unwrap(), &schemas.path]);
+    for (agent, _scratch) in agents {
+        agent.wait_for_log("writing has resumed");
+        agent.stop().expect_code(0);
+    }
+    assert_eq!(cluster.dfs(&["-text", &format!("{}/*", folder.path)]), b"{\"page\":\"/\",\"n\":1}\n".repeat(2));
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn what_cannot_be_written_is_refused_with_its_cause() {
         ("hdfs.fileType = Text", "DataStream"),
         ("serializer = com.example.Csv$Builder", "is a Java class"),
         ("serializer = avro_event\nserializer.compressionCodec = gzip", "deflate"),
-        (&format!("{avro}\nserializer.schemaURL = hdfs://cluster/a.avsc"), "only from a local file"),
+        (&format!("{avro}\nserializer.schemaURL = http://registry/a.avsc"), "only from a local file"),
         ("hdfs.round = true\nhdfs.roundUnit = minute\nhdfs.roundValue = 90", "from 1 to 60"),
         ("hdfs.timeZone = Asia/Shanghia", "Asia/Shanghai"),
         ("hdfs.filePrefix = %F", "unknown escape %F"),
