@@ -18,8 +18,8 @@ const SINK: &str = "type = hdfs\nhdfs.path = file://{here}/out\nhdfs.useRawLocal
 fn beside_flume(bench: &Bench) {
     // Flume takes its time over these.
     let input = bench.mixed_input(bench.lines() / 2, 1);
-    let formats: [(_, _, fn(&mut Digest, &Path)); 2] = [
-        ("gzip", "hdfs.fileType = CompressedStream\nhdfs.codeC = gzip", add_gzip),
+    let formats = [
+        ("gzip", "hdfs.fileType = CompressedStream\nhdfs.codeC = gzip", add_gzip as fn(&mut Digest, &Path)),
         ("SequenceFile", "hdfs.fileType = SequenceFile", add_sequence_file),
     ];
     for (what, keys, add) in formats {
