@@ -8,7 +8,7 @@ use crate::support::hdfs::{self, Folder, Hadoop};
 pub const SCHEMA: &str =
     r#"{"type":"record","name":"Visit","fields":[{"name":"page","type":"string"},{"name":"n","type":"int"}]}"#;
 
-/// A value of [`SCHEMA`], as a line. A length or a number of 5 would be a line feed.
+/// A value of [`SCHEMA`], as a line. A 5 would be a line feed in it, and a -7 a carriage return.
 pub fn record(page: &str, n: i8) -> Vec<u8> {
     let zigzag = |n: i8| ((n << 1) ^ (n >> 7)) as u8;
     [&[zigzag(page.len() as i8)], page.as_bytes(), &[zigzag(n)], b"\n"].concat()

@@ -2,6 +2,7 @@
 
 mod avro_bodies;
 mod hadoop;
+mod like_flume;
 mod mistakes;
 mod names;
 mod readable;

@@ -14,7 +14,7 @@ fn two_writers(path: &str, lines: u64) -> Scratch {
     let (scratch, mut conf) = (Scratch::new(), Conf::default());
     for (name, first) in [("a", 0), ("b", lines / 2)] {
         scratch.write(name, numbered(first..first + lines / 2));
-        let sink = format!("type = hdfs\nhdfs.path = {path}\nhdfs.fileType = DataStream");
+        let sink = format!("type = hdfs\nhdfs.path = {path}\nhdfs.fileType = DataStream\nhdfs.rollInterval = 0");
         conf.chain(name, &format!("type = exec\ncommand = cat {name}"), &sink);
     }
     write_conf(&scratch, &conf.text());
