@@ -66,7 +66,7 @@ impl Interceptor for Options {
                 }
             });
             if !is_valid {
-                verdicts.invalid(row, *on_invalid, "it is not a JSON object or list");
+                verdicts.invalid(row, event.body, *on_invalid, "it is not a JSON object or list");
                 continue;
             }
             let mut wanted = values.iter().map(|value| value.filter(|value| *value != b"null")).zip(&mut columns);

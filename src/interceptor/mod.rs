@@ -133,10 +133,11 @@ impl Verdicts {
     }
 
     #[inline]
-    fn invalid(&mut self, row: u32, choice: OnInvalid, reason: &'static str) {
+    fn invalid(&mut self, row: u32, body: &[u8], choice: OnInvalid, reason: &'static str) {
         match choice {
-            OnInvalid::DeadLetter => self.rejected.push((row, reason)),
-            OnInvalid::Drop => self.filtered.push(row),
+            // A blank line holds nothing to come back for.
+            OnInvalid::DeadLetter if !body.trim_ascii().is_empty() => self.rejected.push((row, reason)),
+            OnInvalid::DeadLetter | OnInvalid::Drop => self.filtered.push(row),
             OnInvalid::Keep => {}
         }
     }

@@ -89,14 +89,14 @@ impl Layout {
             }
             field.member.write(Some(if has_escapes { unescaped(value, scratch) } else { value }), out);
         }
-        rest.is_empty().then_some(())
+        rest.trim_ascii().is_empty().then_some(())
     }
 }
 
 impl Field {
     #[inline]
     fn length(&self, text: &[u8], has_escapes: bool) -> Option<usize> {
-        let Some(&first) = self.then.first() else { return Some(text.len()) };
+        let Some(&first) = self.then.first() else { return Some(text.trim_ascii_end().len()) };
         let mut at = self.min_bytes;
         loop {
             let rest = text.get(at..)?;

@@ -176,7 +176,7 @@ impl Interceptor for Parser {
                 Ok(true) => {}
                 Ok(false) if self.on_invalid == OnInvalid::Keep => self.rewriter.text.extend_from_slice(event.body),
                 Ok(false) => {
-                    verdicts.invalid(row, self.on_invalid, MISFIT);
+                    verdicts.invalid(row, event.body, self.on_invalid, MISFIT);
                     continue;
                 }
                 Err(TooHard) => {

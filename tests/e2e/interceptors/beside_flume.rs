@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use regex::Regex;
+use shipper::event::host;
 
 use super::flume_keys;
 use crate::support::flume::{Conf, Twins, output, taildir, text_files};
@@ -144,7 +145,7 @@ fn interceptors() {
     twins.ship((cases.len() * LINES.lines().count() + TIMES.len() + 2) as u64);
     twins.assert_same_by("out", |_, bytes| {
         // A host with several addresses may be named by any of them.
-        let address = Regex::new(r"\bh=[0-9a-f.:]+").unwrap();
+        let address = Regex::new(if host::address().is_some() { r"\bh=[0-9a-f.:]+" } else { r"\bh=[^,}]+" }).unwrap();
         events(address.replace_all(str::from_utf8(bytes).unwrap(), "h=ADDRESS").as_bytes())
     });
     twins.assert_same("raw");

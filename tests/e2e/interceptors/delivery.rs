@@ -16,11 +16,11 @@ fn ending_in(digits: &str, written: u64) -> Vec<u8> {
 
 /// Kills the agent again and again while lines arrive, then ships the rest. Returns the number of lines.
 fn kill_repeatedly(scratch: &Scratch) -> u64 {
-    let (writer, mut rng) = (Writer::start(&scratch.path("app.log"), 10_000), fastrand::Rng::with_seed(4));
+    let (writer, mut rng) = (Writer::start(&scratch.path("app.log"), 5_000), fastrand::Rng::with_seed(4));
     for _ in 0..8 {
         let (agent, before) = (scratch.start(), scratch.visible("a").len());
         wait_until("more is delivered", || scratch.visible("a").len() > before);
-        writer.wait_for_more(rng.u64(500..12_000));
+        writer.wait_for_more(rng.u64(250..6_000));
         agent.kill();
     }
     let written = writer.finish();

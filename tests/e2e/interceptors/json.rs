@@ -47,7 +47,7 @@ fn invalid_lines_are_dead_lettered_dropped_or_kept() {
     let valid = &b"{\"a\":\"\xff\"}\n[1]\n"[..];
     let input = [valid, b"{\"a\":1\n{\"a\":1} x\n17\n\n{'a':1}\n"].concat();
     assert_eq!(result_of("{ type = 'json', on_invalid = 'keep' }", &input), input);
-    for (keys, summary) in [("", "events_dead_lettered = 5"), (", on_invalid = 'drop'", "filtered out 5 events")] {
+    for (keys, summary) in [("", "events_dead_lettered = 4"), (", on_invalid = 'drop'", "filtered out 5 events")] {
         let scratch = through(&format!("{{ type = 'json'{keys} }}"), super::TO_OUT, &input);
         scratch.once().expect_output(summary);
         assert_eq!(scratch.published("out"), valid);

@@ -20,7 +20,7 @@ fn parsed(keys: &str, lines: &[&[u8]]) -> Vec<Value> {
 #[test]
 fn nginx_lines() {
     let lines: [&[u8]; 7] = [
-        br#"10.0.0.1 - - [18/Oct/2015:18:01:47 +0200] "GET /a?b=[c] HTTP/1.1" 200 612 "-" "curl/8.5.0""#,
+        br#"10.0.0.1 - - [18/Oct/2015:18:01:47 +0200] "GET /a?b=[c] HTTP/1.1" 200 612 "-" "curl/8.5.0"  "#,
         br#"::1 - jo ann [18/Oct/2015:18:01:47 +0200] "\x16\x03\xFC\x22" 400 0 "http://\xE4\xB8\xAD/" "a\x5Cb" "1.2.3.4, 5.6.7.8""#,
         b"h - - [18/Oct/2015:18:01:47 +0200] \"\" 499 0 \"\xff\" \"\t\xc3\xa9\"",
         br#"h - - [18/Oct/2015:18:01:47 +0200] "GET /" OK 0 "-" "-""#,
@@ -61,7 +61,7 @@ fn apache_lines() {
 fn a_log_format_is_taken_as_the_server_has_it() {
     let nginx = r#"log_format = '''log_format timed escape=default '$time_local ${host}|$upstream_addr '
                      '$upstream_response_time rt=$request_time $cost';''', numbers = ['cost']"#;
-    let line = b"18/Oct/2015:18:01:47 +0200 a.example|u:1, u:2 : u:3 0.1, 0.2 rt=0.350 7";
+    let line = b"18/Oct/2015:18:01:47 +0200 a.example|u:1, u:2 : u:3 0.1, 0.2 rt=0.350 7 ";
     let expected = json!({
         "time_local": "18/Oct/2015:18:01:47 +0200", "host": "a.example", "upstream_addr": "u:1, u:2 : u:3",
         "upstream_response_time": "0.1, 0.2", "request_time": 0.35, "cost": 7,

@@ -1,6 +1,8 @@
 //! Patterns mean what they do in Java. Real Flume marks each match and its groups, and so does shipper.
 
 use super::flume_keys;
+use crate::delivery::TAIL;
+use crate::support::agent::{AGENT, Scratch};
 use crate::support::flume::{Conf, Twins, taildir, text_files};
 
 /// In these, `~` becomes a line feed.
@@ -100,4 +102,20 @@ fn a_line_that_needs_too_much_backtracking_is_counted_and_never_lost() {
         scratch.once().expect_output(counter).expect_log("more backtracking");
         assert_eq!(scratch.published("out"), delivered.as_bytes(), "{interceptor}");
     }
+}
+
+#[test]
+fn a_record_of_several_lines_is_one_event() {
+    let source = format!(
+        r"{TAIL}
+        multiline = {{ start = '^\d' }}
+        interceptors = [
+            {{ type = 'regex_filter', regex = '.*Timeout.*', exclude_events = true }},
+            {{ type = 'search_replace', search_pattern = '\n\s+', replace_string = ' | ' }},
+        ]"
+    );
+    let scratch = Scratch::with_pipeline(&source, super::TO_OUT);
+    scratch.write("app.log", "1 a\n  at x\n2 b\n  Timeout\n  at y\n3 c\n4 d\n  at z\n");
+    scratch.run(&[&AGENT[..], &["--once", "--finish"]].concat()).expect_code(0).expect_output("filtered out 1 events");
+    assert_eq!(scratch.published("out"), b"1 a | at x\n3 c\n4 d | at z\n");
 }
