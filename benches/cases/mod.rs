@@ -1,6 +1,7 @@
 //! The cases. A new file of cases needs its `mod` line and its place in [`all`].
 
 mod file;
+mod flume_file;
 mod formats;
 mod hdfs;
 mod intercepting;
@@ -22,6 +23,7 @@ pub struct Case {
 pub fn all() -> impl Iterator<Item = &'static Case> {
     [
         file::CASES,
+        flume_file::CASES,
         formats::CASES,
         hdfs::CASES,
         intercepting::CASES,

@@ -46,8 +46,9 @@ fn a_standby_gets_nothing_while_the_first_sink_works() {
 
 #[test]
 fn once_succeeds_with_a_member_that_never_works() {
-    let no_hdfs = format!("type = 'hdfs'\npath = 'webhdfs://127.0.0.1:{}/logs'", free_port());
-    for (first, group) in [(FIRST, FAILOVER), (FIRST, ROUND_ROBIN), (&no_hdfs, FAILOVER)] {
+    let [web, native] =
+        ["webhdfs", "hdfs"].map(|scheme| format!("type = 'hdfs'\npath = '{scheme}://127.0.0.1:{}/logs'", free_port()));
+    for (first, group) in [(FIRST, FAILOVER), (FIRST, ROUND_ROBIN), (&web, FAILOVER), (&native, ROUND_ROBIN)] {
         let scratch = Scratch::with_agent(&grouped(CHANNELS[0], first, group));
         break_first(&scratch);
         scratch.write("app.log", numbered(0..100_000));
