@@ -107,12 +107,11 @@ impl Seat {
         &self.group.sinks[self.index]
     }
 
-    /// Whether the group would not use it now, although it is sound.
+    /// Whether it is sound, and so is a member that the group prefers.
     pub fn is_standing_by(&self) -> bool {
         let rota = self.group.rota.lock();
-        rota.policy == Policy::Failover
-            && rota.members[self.index].health == Health::Sound
-            && !rota.has_turn(self.index)
+        let is_sound = |index: usize| rota.members[index].health == Health::Sound;
+        rota.policy == Policy::Failover && is_sound(self.index) && (0..self.index).any(is_sound)
     }
 
     /// [`Channel::take`], in this member's turn.

@@ -122,7 +122,7 @@ impl ComponentStatus {
     pub(super) fn is_covered(&self, all: &[Self]) -> bool {
         let is_peer =
             |other: &&Self| self.group.is_some() && (&other.group, &other.channels) == (&self.group, &self.channels);
-        self.faults.is_empty() || all.iter().filter(is_peer).any(|peer| peer.faults.is_empty())
+        self.faults.is_empty() || all.iter().filter(is_peer).any(|peer| peer.faults.is_empty() && !peer.standing_by)
     }
 }
 
