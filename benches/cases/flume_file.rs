@@ -22,7 +22,8 @@ const FOLDER: &str = "/flume";
 const BATCH: u64 = 1000;
 /// Flume gets this much less input, or the case would take a quarter of an hour.
 const FLUMES_SHARE: u64 = 10;
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Each answer costs Flume some CPU.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// `tail` begins at the first line, so that the input can be there at the start.
 fn conf() -> String {
