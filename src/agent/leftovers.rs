@@ -94,13 +94,16 @@ pub fn undelivered(disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<Vec<Stri
     let streams = Ledger::read(&**disk, data_dir)?.into_iter().flat_map(|table| table.streams.into_values());
     let channels = channel::undelivered(streams, &**disk)?.into_iter();
     let mut held: Vec<_> = channels.map(|(dir, events)| format!("{events} events in {}", dir.display())).collect();
-    for (name, shelf) in Shelf::all(disk, data_dir)? {
-        let unpublished = Placement::unpublished_bytes(&**disk, &data_dir.join("sinks").join(&name));
+    let sinks = data_dir.join("sinks");
+    for name in if_found(disk.list(&sinks))?.unwrap_or_default() {
+        let unpublished = Placement::unpublished_bytes(&**disk, &sinks.join(&name));
         if let bytes @ 1.. = unpublished.into_iter().sum::<io::Result<u64>>()? {
-            held.push(format!("{} that sink {name} has not published", ByteSize(bytes)));
+            held.push(format!("{} that sink {} has not published", ByteSize(bytes), name.display()));
         }
+    }
+    for (owner, shelf) in Shelf::all(disk, data_dir)? {
         if let Some(letters @ 1..) = shelf.map(|shelf| shelf.kept().count()) {
-            held.push(format!("{letters} dead letters of sink {name}"));
+            held.push(format!("{letters} dead letters of {owner}"));
         }
     }
     Ok(held)

@@ -5,7 +5,8 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
 
-use crate::support::agent::{Outcome, Scratch};
+use crate::delivery::TAIL;
+use crate::support::agent::{Outcome, Scratch, pipeline};
 use crate::support::flume::{Conf, Flume, SHIPPER_AGENT, output, taildir, text_files, write_conf};
 use crate::support::java::free_port;
 use crate::support::lines::{self, Tally, assert_exact, numbered};
@@ -139,7 +140,7 @@ fn export_refuses_whatever_would_lose_lines() {
 fn export_refuses_while_a_channel_or_a_spool_holds_events() {
     let no_hdfs = format!("type = 'hdfs'\npath = 'webhdfs://127.0.0.1:{}/logs'", free_port());
     for (sink, message) in [("type = 'file'\npath = 'blocked'", "100 events in"), (&no_hdfs, "has not published")] {
-        let agent = crate::support::agent::pipeline(crate::delivery::TAIL, "type = 'file'", sink);
+        let agent = pipeline(TAIL, "type = 'file'", sink);
         let scratch = Scratch::with_agent(&format!("a1.stop_timeout = '100ms'\n{agent}"));
         scratch.write("blocked", "");
         scratch.write("app.log", numbered(0..100));
@@ -149,4 +150,14 @@ fn export_refuses_while_a_channel_or_a_spool_holds_events() {
         scratch.ask(&["positions", "export", "-o", "out.json"]).expect_code(2).expect_log(message);
         assert!(!scratch.path("out.json").exists());
     }
+}
+
+#[test]
+fn export_refuses_until_dead_letters_are_dealt_with() {
+    let scratch = Scratch::with_pipeline(&format!("{TAIL}\ninterceptors = [{{ type = 'json' }}]"), "type = 'null'");
+    scratch.write("app.log", "{}\nnot JSON\n");
+    scratch.once();
+    scratch.ask(&["positions", "export"]).expect_code(2).expect_log("1 dead letters of source r1");
+    scratch.ask(&["dead-letter", "purge", "r1"]).expect_code(0);
+    scratch.ask(&["positions", "export"]).expect_code(0).expect_output("\"pos\":12");
 }
