@@ -29,6 +29,11 @@ pub fn respell(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
             words.push(word);
             continue;
         };
+        // Flume's script for Windows takes `-property "a=1;b=2"`.
+        if let Some(list) = pasted.next_if(|_| text == "-property") {
+            words.extend(list.to_string_lossy().split(';').map(|property| format!("-D{property}").into()));
+            continue;
+        }
         // A blank has slipped into `- Dname=value` or `-Dflume.root.logger=INFO, console`.
         let is_cut = text == "-" || (text.starts_with("-D") && text.ends_with(','));
         if let Some(end) = pasted.next_if(|next| is_cut && !next.as_encoded_bytes().starts_with(b"-")) {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::content::{self, Content};
-use super::record::Record;
+use super::record::{Form, Record};
 use super::table::Table;
 use super::{Settings, Tailer, rotation};
 use crate::disk::if_found;
@@ -94,6 +94,10 @@ impl Tailer {
         let Some(pos) = import.by_inode.get(&record.id.inode()).filter(is_same_file).map(|entry| entry.pos) else {
             return Ok(None);
         };
+        // Flume's offset is one in the compressed bytes. It has had the lines from the file that was compressed.
+        if record.form == Form::Archive {
+            return Ok(Some(record.landmarks.tip.into()));
+        }
         // Flume also stops in mid-line, when it gives up waiting for the line's end.
         let is_at_end = pos == record.length() && record.stamp.modified <= import.written_at;
         let window = content.window(pos)?.filter(|window| pos == 0 || is_at_end || window.bytes().ends_with(b"\n"));

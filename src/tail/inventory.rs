@@ -92,24 +92,26 @@ impl SourceAccount {
         let mut positions = Vec::new();
         for file in &self.files {
             let (record, path) = (&file.record, file.path());
-            let is_readable = record.presence == Presence::Named && record.form != Form::Archive;
-            let is_followed = is_readable && record.label.is_none();
+            let (is_named, is_archive) = (record.presence == Presence::Named, record.form == Form::Archive);
+            let (is_followed, left) = (is_named && record.label.is_none(), file.waiting());
             ensure!(
-                is_followed || file.waiting() == 0,
-                "{path} has {} bytes left that Flume would not read",
-                file.waiting()
+                left == 0 || (is_followed && !is_archive),
+                "{path} has {left} bytes left that Flume would not read"
             );
-            if !is_readable {
+            if !is_named {
                 continue;
             }
             let found = if_found(Content::open(path))?;
             if found.is_none() && !is_followed {
                 continue;
             }
-            let found = found.filter(|(_, status)| record.id.survives_as(status.id));
-            let is_unchanged = found.map(|(content, _)| content.has(record.landmarks.samples())).transpose()?;
-            ensure!(is_unchanged == Some(true), "{path} has been rotated or deleted since the agent last saw it");
-            let pos = if record.role == Role::Aged { record.length() } else { file.offset };
+            let is_unchanged = match found.filter(|(_, status)| record.id.survives_as(status.id)) {
+                Some((content, _)) => is_archive || content.has(record.landmarks.samples())?,
+                None => false,
+            };
+            ensure!(is_unchanged, "{path} has been rotated or deleted since the agent last saw it");
+            // Flume would ship an archive's compressed bytes.
+            let pos = if is_archive || record.role == Role::Aged { record.stamp.length } else { file.offset };
             positions.push(FlumePosition { inode: record.id.inode(), pos, file: path.to_path_buf() });
         }
         Ok(positions)

@@ -94,6 +94,7 @@ fn the_root_logger_sets_the_level_and_the_place_of_the_log() {
     let scratch = shipping_to("x");
     let start = |options: &str| once(&scratch, &format!("agent -n a1 -f agent.conf {options}")).expect_code(0).stderr;
     assert!(!start("-Dflume.root.logger=WARN,console").contains("is running"));
+    assert!(!start("-property site=east;flume.root.logger=WARN,console").contains("is running"));
     for (options, file) in [
         ("-Dflume.root.logger=info,LOGFILE", "logs/flume.log"),
         ("-Dflume.log.dir=var -Dflume.log.file=a1.log", "var/a1.log"),

@@ -1,6 +1,7 @@
 //! Moving from Flume to shipper and back, in the middle of a file.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
@@ -83,6 +84,25 @@ fn flumes_positions_count_once_and_replace_skip_to_end() {
     scratch.append("in/app.log", numbered(200..300));
     once(&scratch).expect_code(0);
     assert_eq!(lines::tally(&shipped(&scratch), 300), Tally::default());
+}
+
+#[test]
+fn an_archive_that_the_other_agent_knows_is_not_shipped() {
+    let scratch = Scratch::new();
+    write_conf(&scratch, &Conf::default().chain("x", &taildir("x", "app.log.*"), &text_files("x")).text());
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packer.write_all(&numbered(100..1100)).unwrap();
+    let (packed, archive) = (packer.finish().unwrap(), scratch.path("in/app.log.1.gz"));
+    scratch.write("in/app.log.1.gz", &packed);
+    scratch.write("in/app.log", numbered(0..100));
+    let entry = |pos| json!({ "inode": archive.metadata().unwrap().ino(), "pos": pos, "file": archive });
+    let after_a_line_feed = packed.iter().rposition(|&byte| byte == b'\n').unwrap() + 1;
+    scratch.write(POSITIONS, json!([entry(after_a_line_feed)]).to_string());
+    once(&scratch).expect_code(0);
+    assert_exact(&shipped(&scratch), 100);
+    let exported: Vec<Value> =
+        serde_json::from_str(&scratch.ask(&["positions", "export"]).expect_code(0).stdout).unwrap();
+    assert!(exported.contains(&entry(packed.len())), "{exported:?}");
 }
 
 #[test]
