@@ -153,15 +153,9 @@ a1.sinks.k1.sink.batchSize = 10000
 }
 
 fn rsyslog(input: &Input, dir: &Path) -> Command {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut places = std::env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join("rsyslogd"));
-    let mut command = Command::new(places.find(|path| path.exists()).expect("install the rsyslog package"));
-    command.arg("-n").arg("-i").arg(dir.join("peer/pid"));
     let (glob, here) = (input.glob(), dir.display());
-    // Without processInternalMessages, its own messages would go to the system's log socket.
     let config = format!(
-        r#"global(workDirectory="{here}/peer" processInternalMessages="on" maxMessageSize="64k")
-module(load="imfile")
+        r#"module(load="imfile")
 template(name="line" type="string" string="%msg%\n")
 ruleset(name="ship" queue.type="FixedArray" queue.size="200000" queue.dequeueBatchSize="4096") {{
   action(type="omfile" file="{here}/out/lines" template="line" ioBufferSize="1024k")
@@ -169,7 +163,7 @@ ruleset(name="ship" queue.type="FixedArray" queue.size="200000" queue.dequeueBat
 input(type="imfile" file="{glob}" tag="app" ruleset="ship" persistStateInterval="10000")
 "#
     );
-    with_config(command, "-f", dir.join("rsyslog.conf"), config)
+    crate::support::net::rsyslog(&dir.join("peer"), &config)
 }
 
 fn fluent_bit(binary: &Path, input: &Input, dir: &Path) -> Command {

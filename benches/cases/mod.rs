@@ -6,6 +6,7 @@ mod formats;
 mod hdfs;
 mod intercepting;
 mod log;
+mod network;
 mod quiet;
 mod service;
 mod tailing;
@@ -28,6 +29,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         hdfs::CASES,
         intercepting::CASES,
         log::CASES,
+        network::CASES,
         quiet::CASES,
         service::CASES,
         tailing::CASES,

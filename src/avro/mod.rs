@@ -2,4 +2,6 @@
 
 pub mod binary;
 pub mod flume_event;
+pub mod frames;
+pub mod rpc;
 pub mod schema;

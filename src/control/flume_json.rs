@@ -14,7 +14,6 @@ const SOURCE_ZEROS: &[&str] = &[
     "AppendReceivedCount",
     "ChannelWriteFail",
     "GenericProcessingFail",
-    "OpenConnectionCount",
 ];
 const SINK_ZEROS: &[&str] = &[
     "BatchCompleteCount",
@@ -67,6 +66,7 @@ fn source(source: &ComponentStatus) -> Counters {
         ("EventReceivedCount", source.events),
         ("EventAcceptedCount", source.events),
         ("EventReadFail", source.errors),
+        ("OpenConnectionCount", source.connections.unwrap_or(0)),
     ];
     counts(own).chain(zeros(SOURCE_ZEROS)).collect()
 }

@@ -35,6 +35,7 @@ const OF_COMPONENTS: &[(&str, &str, Value)] = &[
     ("backlog_bytes", "Bytes unread by a source, or kept in a channel or spool.", |c| Some(c.backlog_bytes? as f64)),
     ("deleted_bytes", "The size of the deleted files that a source keeps open.", |c| Some(c.deleted_bytes? as f64)),
     ("unterminated_bytes", "Bytes held back until their line ends.", |c| Some(c.unterminated_bytes? as f64)),
+    ("connections", "The clients that are connected to a listener.", |c| Some(c.connections? as f64)),
     ("fill_ratio", "The share of a channel or spool that is taken.", |c| c.fill),
     ("disk_room_bytes", "What may still be written before min_free_space.", |c| Some(c.disk_room_bytes? as f64)),
     ("unmatched_patterns", "Patterns of a source that match no file.", |c| {

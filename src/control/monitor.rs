@@ -154,6 +154,7 @@ fn describe(kind: Kind, name: &str, meter: &Meter, history: &History, with_histo
         backlog_bytes: meter.gauge(Gauge::BacklogBytes),
         deleted_bytes: meter.gauge(Gauge::DeletedBytes),
         unterminated_bytes: meter.gauge(Gauge::UnterminatedBytes),
+        connections: meter.gauge(Gauge::Connections),
         fill: now.fill,
         full_in_seconds: full_in.map(|time| time.as_secs_f64()),
         disk_room_bytes: now.disk_room_bytes,

@@ -65,6 +65,8 @@ pub struct ComponentStatus {
     pub deleted_bytes: Option<u64>,
     /// What a source holds back of lines that have no line feed yet.
     pub unterminated_bytes: Option<u64>,
+    /// The clients that are connected to a listener.
+    pub connections: Option<u64>,
     /// The share of a channel or spool that is taken, from 0 to 1.
     pub fill: Option<f64>,
     pub full_in_seconds: Option<f64>,

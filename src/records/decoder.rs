@@ -72,6 +72,11 @@ impl Decoder {
         Ok(read)
     }
 
+    /// [`Decoder::read`] for bytes that are at hand.
+    pub fn feed(&mut self, mut bytes: &[u8], emit: &mut impl FnMut(Batch)) {
+        while self.read(&mut bytes, emit).is_ok_and(|read| read > 0) {}
+    }
+
     /// Emits all that is held, a half line too, so that [`Decoder::emitted`] reaches all that was
     /// read. For the end of the input, and for each mark at which a resuming source must cut.
     pub fn flush(&mut self, emit: &mut impl FnMut(Batch)) {

@@ -49,6 +49,20 @@ impl Decoding {
         Decoder::new(self.clone(), origin)
     }
 
+    /// The records of an input that is all at hand, in `parts` whose last lines need no line feed.
+    pub fn decode_whole(self: &Arc<Self>, parts: &[&[u8]], origin: Origin) -> Vec<Batch> {
+        let line_feed = self.line_feed(parts.first().copied().unwrap_or_default());
+        let mut text = Vec::with_capacity(parts.iter().map(|part| part.len() + line_feed.len()).sum());
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            text.extend_from_slice(part);
+            text.extend_from_slice(if part.ends_with(line_feed) { &[] } else { line_feed });
+        }
+        let (mut decoder, mut batches) = (self.decoder(origin), Vec::new());
+        decoder.feed(&text, &mut |batch| batches.push(batch));
+        decoder.flush(&mut |batch| batches.push(batch));
+        batches
+    }
+
     /// The bytes that end a line in an input that begins with `head`. They lie at a multiple of their length.
     pub fn line_feed(&self, head: &[u8]) -> &'static [u8] {
         self.options.encoding.of_input(head).0.crlf().1

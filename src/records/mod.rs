@@ -31,7 +31,7 @@ pub use decoding::Decoding;
 pub use options::Options;
 pub use origin::Origin;
 use regex::bytes::{Regex, RegexBuilder};
-pub use time::Clock;
+pub use time::{Clock, SyslogStamps};
 pub use window::{WINDOW_BYTES, Window};
 
 /// The header of a record that is not whole. It is `split` on each piece of a long line or record

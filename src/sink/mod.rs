@@ -1,7 +1,9 @@
 //! The sink types, one module each.
 
+mod avro;
 mod file;
 mod hdfs;
+mod http;
 mod log;
 mod logger;
 mod null;
@@ -16,10 +18,12 @@ pub enum SinkOptions {
     Log(log::Options),
     Logger(logger::Options),
     Null,
+    Avro(avro::Options),
+    Http(Box<http::Options>),
 }
 
 impl SinkOptions {
-    pub const TYPES: &[&str] = &["file", "hdfs", "log", "logger", "null"];
+    pub const TYPES: &[&str] = &["file", "hdfs", "log", "logger", "null", "avro", "http"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
@@ -29,6 +33,8 @@ impl SinkOptions {
             "log" => log::Options::read(keys).map(Self::Log),
             "logger" => logger::Options::read(keys).map(Self::Logger),
             "null" => Some(Self::Null),
+            "avro" => avro::Options::read(keys).map(Self::Avro),
+            "http" => http::Options::read(keys).map(Box::new).map(Self::Http),
             _ => None,
         }
     }
@@ -39,6 +45,7 @@ impl SinkOptions {
             Self::File(options) => options.local_outputs(),
             Self::Hdfs(_) | Self::Logger(_) | Self::Null => Vec::new(),
             Self::Log(options) => options.local_outputs(),
+            Self::Avro(_) | Self::Http(_) => Vec::new(),
         }
     }
 
@@ -48,6 +55,8 @@ impl SinkOptions {
             Self::File(options) => options.try_out(trial),
             Self::Hdfs(options) => options.try_out(trial),
             Self::Log(options) => options.try_out(trial),
+            Self::Avro(options) => options.try_out(trial),
+            Self::Http(options) => options.try_out(trial),
             Self::Logger(_) | Self::Null => Ok(()),
         }
     }
@@ -60,6 +69,8 @@ impl SinkOptions {
             Self::Log(options) => Box::new(log::LogSink::open(options, context)?),
             Self::Logger(options) => Box::new(logger::LoggerSink::open(options, context)),
             Self::Null => Box::new(null::NullSink),
+            Self::Avro(options) => Box::new(avro::AvroSink::open(options, context)?),
+            Self::Http(options) => Box::new(http::HttpSink::open(options, context)?),
         })
     }
 }

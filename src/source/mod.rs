@@ -1,9 +1,13 @@
 //! The source types, one module each.
 
+mod avro;
 mod exec;
+mod http;
 mod log;
+mod netcat;
 mod seq;
 mod spooldir;
+mod syslog;
 mod tail;
 
 use crate::flow::{Context, Keys, Source, Streams, Trial};
@@ -15,11 +19,15 @@ pub enum SourceOptions {
     Log(log::Options),
     Seq(seq::Options),
     Spooldir(spooldir::Options),
+    Avro(avro::Options),
+    Http(http::Options),
+    Netcat(netcat::Options),
+    Syslog(syslog::Options),
     Tail(tail::Options),
 }
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log", "seq"];
+    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log", "seq", "netcat", "syslog", "http", "avro"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
@@ -29,6 +37,10 @@ impl SourceOptions {
             "seq" => keys.read().map(Self::Seq),
             "spooldir" => spooldir::Options::read(keys).map(Self::Spooldir),
             "tail" => tail::Options::read(keys).map(Self::Tail),
+            "avro" => avro::Options::read(keys).map(Self::Avro),
+            "http" => http::Options::read(keys).map(Self::Http),
+            "netcat" => netcat::Options::read(keys).map(Self::Netcat),
+            "syslog" => syslog::Options::read(keys).map(Self::Syslog),
             _ => None,
         }
     }
@@ -41,6 +53,7 @@ impl SourceOptions {
             Self::Seq(_) => Vec::new(),
             Self::Spooldir(options) => options.patterns(),
             Self::Tail(options) => options.patterns(),
+            Self::Avro(_) | Self::Http(_) | Self::Netcat(_) | Self::Syslog(_) => Vec::new(),
         }
     }
 
@@ -50,6 +63,7 @@ impl SourceOptions {
             Self::Exec(_) | Self::Log(_) | Self::Seq(_) => Vec::new(),
             Self::Spooldir(options) => options.exclusions(),
             Self::Tail(options) => options.exclusions(),
+            Self::Avro(_) | Self::Http(_) | Self::Netcat(_) | Self::Syslog(_) => Vec::new(),
         }
     }
 
@@ -61,6 +75,10 @@ impl SourceOptions {
             Self::Seq(_) => Ok(()),
             Self::Spooldir(options) => options.try_out(trial),
             Self::Tail(options) => options.try_out(trial),
+            Self::Avro(options) => options.listen.try_out(trial),
+            Self::Http(options) => options.listen.try_out(trial),
+            Self::Netcat(options) => options.listen.try_out(trial),
+            Self::Syslog(options) => options.listen.try_out(trial),
         }
     }
 
@@ -72,6 +90,10 @@ impl SourceOptions {
             Self::Seq(options) => options.open(&context),
             Self::Spooldir(options) => options.open(context, streams),
             Self::Tail(options) => options.open(context, streams),
+            Self::Avro(options) => options.open(context),
+            Self::Http(options) => options.open(context),
+            Self::Netcat(options) => options.open(context),
+            Self::Syslog(options) => options.open(context),
         }
     }
 }

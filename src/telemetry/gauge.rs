@@ -16,6 +16,8 @@ pub enum Gauge {
     DeletedBytes,
     /// What a source holds back of lines that have no line feed yet.
     UnterminatedBytes,
+    /// The clients that are connected to a listener.
+    Connections,
     /// What may still be written to the component's disk before it pauses.
     DiskRoomBytes,
 }

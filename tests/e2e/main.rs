@@ -33,6 +33,7 @@ mod interceptors;
 mod layers;
 mod metrics;
 mod mistakes;
+mod net;
 mod reference;
 mod reload;
 mod sink_groups;

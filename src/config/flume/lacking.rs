@@ -20,7 +20,6 @@ const BUILT_IN: &[(&str, &[&str], &str, &str)] = &[
     ("sink", &["elasticsearch"], ".elasticsearch.", KEEP_FLUME),
     ("sink", &["morphline_solr"], ".solr.", KEEP_FLUME),
     ("sink", &["irc"], ".irc.", KEEP_FLUME),
-    ("sink", &["http"], ".http.", KEEP_FLUME),
     ("sink", &[], ".kite.", TO_HDFS),
     ("sink", &[], ".kudu.", TO_HDFS),
     ("interceptor", &[], ".MorphlineInterceptor", "use the json, parse, regex_extractor or search_replace interceptor"),

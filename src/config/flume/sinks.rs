@@ -11,6 +11,8 @@ pub const TYPES: &[Type] = &[
     Type { alias: "file_roll", class: "sink.RollingFileSink", translate: file_roll::translate },
     Type { alias: "logger", class: "sink.LoggerSink", translate: logger },
     Type { alias: "null", class: "sink.NullSink", translate: null },
+    Type { alias: "avro", class: "sink.AvroSink", translate: super::senders::avro },
+    Type { alias: "http", class: "sink.http.HttpSink", translate: super::senders::http },
 ];
 
 fn logger(sink: &Component) {

@@ -144,3 +144,22 @@ impl Stamps {
         self.0.place(stamp::year_first(text)?, None)
     }
 }
+
+/// Reads the times that lead syslog messages.
+pub struct SyslogStamps(Calendar);
+
+impl SyslogStamps {
+    pub fn new(zone: TimeZone) -> Self {
+        Self(Calendar::new(zone))
+    }
+
+    /// Gives a year to the times that have none.
+    pub fn set_now(&mut self, now_ms: i64) {
+        self.0.set_written(now_ms);
+    }
+
+    #[inline]
+    pub fn read(&mut self, text: &[u8]) -> Option<i64> {
+        self.0.place(stamp::year_first(text).or_else(|| stamp::month_first(text))?, None)
+    }
+}

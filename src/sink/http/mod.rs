@@ -1,0 +1,229 @@
+//! The `http` sink: one POST at a time, each with as many events as have gathered.
+
+mod options;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, anyhow, bail};
+use flate2::write::GzEncoder;
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, StatusCode};
+
+pub use self::options::Options;
+use self::options::{Action, Compression, Format};
+use crate::event::{Batch, Event, Marks};
+use crate::flow::{Context, Pace, Rejected, Sink, Trial};
+use crate::net::{Outbox, wait_for};
+use crate::telemetry::printable;
+
+const COMMIT_WITHIN: Duration = Duration::from_millis(100);
+/// A longer answer is left unread, and its connection closed.
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// So that the events of a request, all short ones too, stay within what our own source takes.
+const MAX_EVENTS: usize = 100_000;
+
+pub struct HttpSink {
+    options: Options,
+    context: Context,
+    client: Client,
+    outbox: Outbox,
+    unsent_bytes: usize,
+    rejected: Vec<Rejected>,
+    /// Until when the server has asked to be left alone, and with what words.
+    held_off: Option<(Instant, String)>,
+}
+
+struct Answer {
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    text: Vec<u8>,
+}
+
+impl Options {
+    /// Events go only where the endpoint says: through no proxy that the environment names, and after no redirect.
+    fn client(&self) -> anyhow::Result<Client> {
+        let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        // Shorter than the time after which common servers close an idle connection.
+        let builder =
+            builder.connect_timeout(self.timeouts.connect_timeout.0).pool_idle_timeout(Duration::from_secs(4));
+        let builder =
+            builder.user_agent(concat!("shipper/", env!("CARGO_PKG_VERSION"))).default_headers(self.headers.clone());
+        Ok(builder.tls_backend_preconfigured(self.tls.config()?).build()?)
+    }
+
+    /// A POST would be an event, so it asks with HEAD, and takes any answer.
+    pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
+        let request = self.client()?.head(self.url.clone()).timeout(self.timeouts.request_timeout.0);
+        let answer = trial.runtime.block_on(async { request.send().await }).map_err(cause_of);
+        let status = answer.with_context(|| format!("cannot reach {}", self.server()))?.status();
+        if status == StatusCode::UNAUTHORIZED {
+            bail!("{} answers {status}; check the token", self.server());
+        }
+        trial.note(format_args!("{} answers a HEAD request with {status}", self.server()));
+        Ok(())
+    }
+}
+
+fn cause_of(error: reqwest::Error) -> anyhow::Error {
+    anyhow!("{}", anyhow::Error::new(error.without_url()).root_cause())
+}
+
+impl HttpSink {
+    pub fn open(options: &Options, context: Context) -> anyhow::Result<Self> {
+        let (outbox, unsent_bytes, rejected, held_off) = Default::default();
+        Ok(Self {
+            client: options.client()?,
+            options: options.clone(),
+            context,
+            outbox,
+            unsent_bytes,
+            rejected,
+            held_off,
+        })
+    }
+
+    fn send_all(&mut self) -> anyhow::Result<()> {
+        let (batches, own) = (self.outbox.unsettled(), &self.options.own);
+        let (most_events, most_bytes) = (own.batch_size.unwrap_or(MAX_EVENTS), own.batch_bytes.0 as usize);
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        for event in batches.iter().flat_map(|(batch, first)| batch.events().skip(*first)) {
+            if events.len() == most_events || bytes + event.body.len() >= most_bytes {
+                self.send(&events)?;
+                events.clear();
+                bytes = 0;
+            }
+            bytes += event.body.len() + 1;
+            events.push(event);
+        }
+        self.unsent_bytes = 0;
+        self.send(&events)
+    }
+
+    /// A request that is rejected is halved until the events at fault are alone, so that the others arrive.
+    fn send(&mut self, events: &[Event]) -> anyhow::Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let server = self.options.server();
+        let answer = wait_for(&self.context, self.options.timeouts.request_timeout, self.post(self.encode(events)?));
+        let Answer { status, retry_after, text } = answer.with_context(|| format!("cannot send to {server}"))?;
+        let said = || {
+            let line: String =
+                String::from_utf8_lossy(&text).trim().lines().take(1).flat_map(str::chars).take(200).collect();
+            format!("{server} answered {status}{}{}", if line.is_empty() { "" } else { ": " }, printable(&line))
+        };
+        match (self.options.action_on(status), events) {
+            (Action::Accept, _) => self.outbox.confirm(events.len()),
+            (Action::Reject, [event]) => self.outbox.reject(Rejected::new(event, said())),
+            (Action::Reject, _) => events.chunks(events.len().div_ceil(2)).try_for_each(|half| self.send(half))?,
+            (Action::Retry, _) => {
+                self.held_off = retry_after.map(|wait| (Instant::now() + wait.min(LONGEST_RETRY_AFTER), said()));
+                bail!(said());
+            }
+        }
+        self.context.meter.step();
+        Ok(())
+    }
+
+    fn encode(&self, events: &[Event]) -> anyhow::Result<Vec<u8>> {
+        let mut body = Vec::with_capacity(events.iter().map(|event| event.body.len() + 1).sum());
+        match self.options.own.format {
+            Format::Single => body.extend_from_slice(events[0].body),
+            Format::Lines => {
+                for event in events {
+                    body.extend_from_slice(event.body);
+                    body.push(b'\n');
+                }
+            }
+            Format::Json => write_json(events, &mut body)?,
+        }
+        if self.options.own.compression == Compression::None {
+            return Ok(body);
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&body)?;
+        Ok(encoder.finish()?)
+    }
+
+    async fn post(&self, body: Vec<u8>) -> anyhow::Result<Answer> {
+        let mut response = self.client.post(self.options.url.clone()).body(body).send().await.map_err(cause_of)?;
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut answer =
+            Answer { status: response.status(), retry_after: seconds.map(Duration::from_secs), text: Vec::new() };
+        while answer.text.len() < MAX_ANSWER_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            answer.text.extend_from_slice(&chunk);
+        }
+        Ok(answer)
+    }
+}
+
+/// JSON holds only text, so bytes that are not UTF-8 become U+FFFD.
+fn write_json(events: &[Event], out: &mut Vec<u8>) -> serde_json::Result<()> {
+    let (mut opening, mut last) = (Vec::new(), None::<&Event>);
+    for event in events {
+        if !last.is_some_and(|last| last.headers().eq(event.headers())) {
+            opening = br#"{"headers":"#.to_vec();
+            serde_json::to_writer(&mut opening, &event.headers().collect::<BTreeMap<_, _>>())?;
+            opening.extend_from_slice(br#","body":"#);
+        }
+        out.push(if last.replace(event).is_none() { b'[' } else { b',' });
+        out.extend_from_slice(&opening);
+        serde_json::to_writer(&mut *out, &String::from_utf8_lossy(event.body))?;
+        out.push(b'}');
+    }
+    out.push(b']');
+    Ok(())
+}
+
+impl Sink for HttpSink {
+    fn committed_marks(&self) -> Marks {
+        Marks::default()
+    }
+
+    fn recover(&mut self) -> anyhow::Result<()> {
+        self.unsent_bytes = 0;
+        self.outbox.start_over();
+        Ok(())
+    }
+
+    fn write(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        if self.outbox.add(batch) < batch.len() {
+            self.unsent_bytes += batch.text_bytes();
+        }
+        if self.unsent_bytes as u64 >= self.options.own.batch_bytes.0 / 2 { self.send_all() } else { Ok(()) }
+    }
+
+    fn take_rejected(&mut self) -> Vec<Rejected> {
+        std::mem::take(&mut self.rejected)
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        self.send_all()
+    }
+
+    fn settle(&mut self) -> anyhow::Result<()> {
+        self.send_all()?;
+        self.rejected = self.outbox.rejected();
+        Ok(())
+    }
+
+    fn commit(&mut self, _marks: &Marks) -> anyhow::Result<()> {
+        self.outbox.commit();
+        Ok(())
+    }
+
+    fn maintain(&mut self) -> anyhow::Result<Pace> {
+        self.held_off.take_if(|(until, _)| *until <= Instant::now());
+        let paused = self.held_off.as_ref().map(|(_, cause)| cause.clone());
+        Ok(Pace { commit_within: COMMIT_WITHIN, wake_after: Duration::MAX, paused })
+    }
+
+    fn close(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+}

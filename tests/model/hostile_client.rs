@@ -1,0 +1,49 @@
+//! The short, seeded form of the Avro and syslog fuzzers in `.fuzz`.
+
+use shipper::avro::{flume_event, rpc};
+
+use crate::support::hostile_client;
+
+fn mutate(name: &str, sound: &[u8], events: usize, read: fn(&[u8]) -> usize) {
+    let sound = [&[7], sound].concat();
+    assert_eq!(read(&sound), events);
+    if let Some(corpus) = std::env::var_os("FUZZ_CORPUS") {
+        std::fs::write(std::path::Path::new(&corpus).join(name), &sound).unwrap();
+    }
+    let mut rng = fastrand::Rng::with_seed(8);
+    for _ in 0..3000 {
+        let mut input = sound.clone();
+        input[0] = rng.u8(..40);
+        for _ in 0..rng.u8(1..4) {
+            let at = rng.usize(..input.len());
+            match rng.u8(..8) {
+                0 => input.truncate(at + 1),
+                1 => drop(input.splice(at..at, sound[rng.usize(..sound.len())..].to_vec())),
+                2..5 => input[at] = rng.choice(*b"\0\x01\x7f\x80\xff\n <>9:-").unwrap(),
+                _ => input[at] ^= 1 << rng.u8(..8),
+            }
+        }
+        read(&input);
+    }
+}
+
+#[test]
+fn no_change_to_avro_calls_makes_the_server_panic() {
+    let mut events = Vec::new();
+    for headers in [&[("host", "h"), ("timestamp", "17")][..], &[("host", "h"), ("timestamp", "17")], &[]] {
+        flume_event::encode(headers.iter().copied(), b"a body", &mut events);
+    }
+    let calls = (1..=5).flat_map(|serial| rpc::append_batch(serial, 3, &events));
+    mutate("avro", &rpc::greeting().into_iter().chain(calls).collect::<Vec<_>>(), 15, hostile_client::avro);
+}
+
+#[test]
+fn no_change_to_syslog_messages_makes_the_parser_panic() {
+    let stream = format!(
+        "<34>Oct 11 22:14:15 box su: failed\r\n43 <165>1 2003-08-24T05:14:15.003-07:00 h a\nb!<13>1 - - x\nplain\n\
+         120 <1>{}<2>Feb  9 2020 01:02:03 t: {}\n<3>last",
+        "c".repeat(117),
+        "l".repeat(90)
+    );
+    mutate("syslog", stream.as_bytes(), 10, hostile_client::syslog);
+}
