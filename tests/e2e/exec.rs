@@ -191,7 +191,7 @@ fn mistakes_in_a_command_are_named_before_anything_runs() {
     for (keys, code, message) in [
         ("command = ' '", 2, "the command is empty"),
         ("command = \"echo 'a\"", 2, "a quote in the command is not closed"),
-        ("command = 'dmesg | grep usb'", 0, "add shell = \"/bin/sh -c\""),
+        ("command = 'dmesg | grep usb'", 0, "set shell to /bin/sh -c"),
         ("command = 'date'\nrestart_throttle = 5", 0, "no effect without restart = true"),
         ("shell = 'sh'\ncommand = 'tail -F a.log | grep x'", 0, "type = \"tail\" with paths = [\"a.log\"]"),
     ] {

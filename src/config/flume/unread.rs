@@ -91,8 +91,12 @@ fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
         let tolerance = if key.matches('.').count() > 1 { 0 } else { tolerance };
         ours.len().abs_diff(theirs.len()) <= tolerance && strsim::osa_distance(&ours, &theirs) <= tolerance
     };
-    let known = || known.iter().copied().filter(|known| !known.ends_with('.') && known.len().max(key.len()) < 200);
+    let is_candidate = |known: &&str| {
+        !known.ends_with('.') && !(*known == "type" && key.contains('.')) && known.len().max(key.len()) < 200
+    };
+    let known = || known.iter().copied().filter(is_candidate);
     let nearest =
         known().filter(|known| is_near(known) || distance(known) <= 2.min(key.len() / 5)).min_by_key(distance);
-    nearest.or_else(|| known().find(|known| last(key).len() > 3 && last(known).contains(&last(key))))
+    let is_part_of = |known: &&str| !key.contains('.') && key.len() > 3 && last(known).contains(&last(key));
+    nearest.or_else(|| known().find(is_part_of))
 }

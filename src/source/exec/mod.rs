@@ -102,8 +102,7 @@ impl Options {
             }
         }
         if plain_tail.is_none() && !has_shell && tail_command::needs_shell(&command) {
-            let advice =
-                "with no shell, `|`, `>` and `&&` are passed to the program as text; add shell = \"/bin/sh -c\"";
+            let advice = "with no shell, `|`, `>` and `&&` are passed to the program as text; set shell to /bin/sh -c";
             keys.warn("command", advice);
         }
         if keys.has("restart_throttle") && !restart {
@@ -157,6 +156,7 @@ fn not_replayable(files: &[Word]) -> String {
     let paths = if globs.is_empty() { "[\"FILE\"]".into() } else { format!("{globs:?}") };
     format!(
         "this runs a real tail, which keeps no position: each restart loses some lines and repeats others. \
-         The replayable equivalent is type = \"tail\" with paths = {paths}, with any filtering done further on"
+         The replayable equivalent is type = \"tail\" with paths = {paths}, or taildir in a Flume file, \
+         with any filtering done further on"
     )
 }
