@@ -115,7 +115,12 @@ pub fn convert(paths: &[PathBuf], defines: &Defines, choice: Choice) -> (String,
         findings.add(Finding::about_file("the file is TOML already"));
         return (String::new(), findings);
     }
-    let Some(root) = flume::read(paths, defines, choice, &mut findings) else { return (String::new(), findings) };
+    let Some((root, frozen)) = flume::read(paths, defines, choice, &mut findings) else {
+        return (String::new(), findings);
+    };
+    for span in &frozen {
+        findings.add(Finding::warning(span, "the TOML has what this stands for now, and will not follow a change"));
+    }
     let toml = print::agents(&root);
     agent::read_chosen(root, choice, &mut findings);
     (toml, findings)
@@ -128,7 +133,7 @@ pub fn is_toml(path: &Path) -> bool {
 
 fn read(paths: &[PathBuf], defines: &Defines, choice: Choice, findings: &mut Findings) -> Option<Node> {
     let Some(path) = paths.iter().find(|path| is_toml(path)) else {
-        return flume::read(paths, defines, choice, findings);
+        return flume::read(paths, defines, choice, findings).map(|(root, _)| root);
     };
     findings.begin_file(path);
     if paths.len() > 1 {

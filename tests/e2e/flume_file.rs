@@ -102,7 +102,7 @@ fn variables_come_from_the_environment_the_command_line_and_other_keys() {
         assert_exact(&scratch.published(folder), 10);
     }
     let year = jiff::ZonedDateTime::now().year();
-    let dated = convert(changed("out dir", "y${date:yyyy}")).stdout;
+    let dated = convert(changed("out dir", "y${date:yyyy}")).expect_log("will not follow a change").stdout;
     assert!((year..=year + 1).any(|year| dated.contains(&format!("y{year}"))), "{dated}");
 }
 
@@ -143,6 +143,9 @@ fn what_flume_ignores_is_a_warning_with_the_likely_fix() {
         ("a1.sources.r1.fileHeader = yes", &["counts as false"]),
         ("a1.sources.r1.fileHeader = true # on", &["part of the value"]),
         ("a1.sources.r1.headers.f1.kind = \"web\"", &["the quotes are part of the value"]),
+        (r"a1.sources.r1.filegroups.f1 = /logs/\\w\d.log", &[r"\d is read as d", r"write \\d"]),
+        (r"a1.sinks.k1.sink.pathManager.prefix = \t", &["so this is unset"]),
+        ("a1.sources.r1.fileHeaderKey = x", &["no effect without fileHeader = true"]),
         ("a1.channels.c1.capacity = 5", &["set twice"]),
         ("a1.channels.c1.byteCapacity = 5MB", &["the default holds"]),
         ("a1.sources.r1.headers.f1.host = ${HOSTNAME}", &["stays as written", "${env:HOSTNAME}"]),
@@ -180,6 +183,7 @@ fn a_mistake_is_one_error_that_names_its_line_and_the_fix() {
         (changed("a1.sources = r1", "a1.sources = r1,r2"), 2, &["not commas"]),
         (changed("a1.sources = r1", "a1.sources = s1"), 2, &["did you mean \"r1\"?"]),
         (changed(r"\\w+\\.log", "*.log"), 7, &["filegroups.f1", "not a glob", ".*.log"]),
+        (changed("in dir", "/a/x.log /b"), 7, &["more than one path"]),
         (changed("in dir", "/logs/*"), 7, &["cannot hold *"]),
         (changed("out dir", "in dir").replace(r"\\w+\\.log", ".*"), 12, &["would read its output again"]),
         (changed("out dir", r"C:\users"), 12, &["four hexadecimal digits"]),
@@ -305,6 +309,13 @@ fn values_from_the_environment_are_never_printed() {
     for kept in ["\"${env:SECRET}/logs\"", "capacity = \"${env:SIZE}\"", "\"x${env:SECRET}${env:SHIPPER_UNSET:-y}\""] {
         assert!(toml.contains(kept), "{kept} is not in:\n{toml}");
     }
+    let timed = changed("TAILDIR", "spooldir\na1.sources.r1.spoolDir = x\na1.sources.r1.pollDelay = ${env:SIZE}")
+        + "a1.sinks.k1.sink.rollInterval = ${env:SIZE}";
+    let timed = run(timed, &["convert", "a.conf"], &variables).1.expect_code(0).stdout;
+    assert!(
+        timed.contains("poll_interval = \"${env:SIZE}ms\"") && timed.contains("roll_interval = \"${env:SIZE}\""),
+        "{timed}"
+    );
     let wrong = content + "a1.sinks.k1.sink.rollInterval = ${env:SECRET}\na1.sources.r1.channels = c1 ${env:SECRET}";
     let stderr = run(wrong, &["convert", "a.conf"], &variables).1.expect_code(2).stderr;
     assert!(!toml.contains("hunter2") && !stderr.contains("hunter2"), "{toml}{stderr}");

@@ -48,6 +48,10 @@ impl Component {
     pub fn text(&self, key: &str) -> Option<Found> {
         let keys: Vec<_> = key.split('|').map(|name| format!("{}{name}", self.prefix)).collect();
         self.file.asked.borrow_mut().extend(keys.iter().cloned());
+        for empty in keys.iter().filter_map(|key| self.file.empty.get(key)).filter(|empty| !empty.span.is_empty()) {
+            let message = "blanks and control characters around a value are dropped, as in Flume, so this is unset";
+            self.warn(&empty.span, message, "");
+        }
         let set: Vec<_> = keys.iter().filter_map(|key| self.file.take(key)).collect();
         let (chosen, overridden) = set.split_first()?;
         for property in overridden {
@@ -69,7 +73,10 @@ impl Component {
             let name = key.split('|').next().unwrap_or(key);
             let whole = format!("{}{name}", self.prefix);
             match self.file.empty.get(&whole) {
-                Some(span) => self.error(span, format!("{name} has no value"), "put it on the same line as its key"),
+                Some(empty) => {
+                    let help = if empty.span.is_empty() { "put it on the same line as its key" } else { "" };
+                    self.error(&empty.key_span, format!("{name} has no value"), help);
+                }
                 None => self.error(&self.span, format!("the key {name} is missing"), format!("add {whole} = ...")),
             }
         }

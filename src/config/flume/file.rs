@@ -3,20 +3,20 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
+use std::time::Duration;
 
 use super::properties::Property;
+use super::slips;
 use super::variables::{self, Resolver};
 use crate::config::findings::{Finding, Findings};
 use crate::config::tree::{Node, Span, Value};
 use crate::config::{Defines, env};
-
-/// Keys whose own syntax has `${name}`, `#` and quotes.
-const FREE_TEXT: [&str; 5] = ["command", "replaceString", "searchPattern", "regex", "config"];
+use crate::units::Period;
 
 pub struct File {
     slots: BTreeMap<String, Slot>,
     /// The keys that are given no value.
-    pub empty: BTreeMap<String, Span>,
+    pub empty: BTreeMap<String, Property>,
     pub defines: Defines,
     pub findings: RefCell<Findings>,
     /// Every key that a translation has looked for.
@@ -40,6 +40,24 @@ struct Resolved {
     /// With `${env:NAME}` left in.
     template: String,
     value: String,
+    /// Whether its references are back in the tree.
+    is_restored: Cell<bool>,
+}
+
+impl Resolved {
+    /// How to write, by the references, what was made of the value, if that is the value itself or its duration.
+    fn template_for(&self, made: &str) -> Option<String> {
+        let number = self.value.parse().ok().filter(|&number| number > 0);
+        let is_made_by =
+            |unit: fn(u64) -> Duration| number.is_some_and(|number| Period(unit(number)).to_string() == made);
+        if self.template == self.value {
+            None
+        } else if self.value == made || is_made_by(Duration::from_secs) {
+            Some(self.template.clone())
+        } else {
+            is_made_by(Duration::from_millis).then(|| format!("{}ms", self.template))
+        }
+    }
 }
 
 impl File {
@@ -50,7 +68,7 @@ impl File {
         // To Flume an empty value is none. Stray text is kept, to be reported.
         let empty = slots.extract_if(.., |key, slot| slot.property.value.is_empty() && super::agent_of(key).is_some());
         Self {
-            empty: empty.map(|(key, slot)| (key, slot.property.key_span)).collect(),
+            empty: empty.map(|(key, slot)| (key, slot.property)).collect(),
             places: slots.iter().map(|(key, slot)| (slot.property.span.start, key.clone())).collect(),
             slots,
             defines: defines.clone(),
@@ -113,10 +131,11 @@ impl File {
         let agent = key.split('.').next().unwrap_or_default();
         let mut resolver = Resolver { file: self, agent, unresolved: Vec::new() };
         let template = resolver.template(value, 0).map_err(|why| self.report(Finding::error(span, why))).ok()?;
-        if let Some((message, help)) = likely_slip(key, value, &resolver.unresolved) {
+        let slip = slips::likely(key, value, &self.findings.borrow().text[span.clone()], &resolver.unresolved);
+        if let Some((message, help)) = slip {
             self.report(Finding::warning(span, message).help(help));
         }
-        Some(Resolved { value: self.expand(template.clone(), span)?, template })
+        Some(Resolved { value: self.expand(template.clone(), span)?, template, is_restored: Cell::new(false) })
     }
 
     /// `template` with the environment filled in. `None` means that an error has been recorded.
@@ -138,32 +157,25 @@ impl File {
             Value::Float(_) | Value::Invalid => return,
         };
         let resolved = self.key_at(&node.span).and_then(|key| self.slots[key].resolved.get()?.as_ref());
-        let text = match (resolved, &node.value) {
-            (Some(Resolved { template, value }), _) if *value == written && template != value => template.clone(),
+        let text = match (resolved.and_then(|resolved| resolved.template_for(&written)), &node.value) {
+            (Some(template), _) => template,
             (_, Value::Text { .. }) => self.findings.borrow().with_references(&env::escape(&written), &node.span),
             _ => return,
         };
+        if let Some(resolved) = resolved.filter(|_| text.contains("${env:")) {
+            resolved.is_restored.set(true);
+        }
         node.value = Value::Text { text, stray: None };
     }
-}
 
-/// What people write in the belief that a value works as in a shell, and the fix.
-fn likely_slip(key: &str, value: &str, unresolved: &[String]) -> Option<(String, String)> {
-    let is_quoted = |(open, close)| {
-        let inside = value.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));
-        inside.is_some_and(|inside: &str| !inside.contains([open, close]))
-    };
-    if FREE_TEXT.iter().any(|ending| key.ends_with(ending)) {
-        None
-    } else if let Some(name) = unresolved.first() {
-        let help = format!("for the environment write ${{env:{name}}}, for a header %{{{name}}}");
-        Some((format!("${{{name}}} stands for nothing, so it stays as written"), help))
-    } else if value.contains(" #") || value.contains("\t#") {
-        let message = "the # and what follows it are part of the value, as in Flume";
-        Some((message.into(), "put a comment on a line of its own".into()))
-    } else if [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')].into_iter().any(is_quoted) {
-        Some(("the quotes are part of the value, as in Flume".into(), "remove them".into()))
-    } else {
-        None
+    /// The places of the values that can change from one start to the next, which the tree has only as they are now.
+    pub fn frozen(&self) -> impl Iterator<Item = Span> {
+        let is_frozen = |slot: &&Slot| {
+            slot.resolved.get().and_then(Option::as_ref).is_some_and(|resolved| {
+                slot.property.value.contains("${date:")
+                    || (resolved.template != resolved.value && !resolved.is_restored.get())
+            })
+        };
+        self.slots.values().filter(is_frozen).map(|slot| slot.property.span.clone())
     }
 }

@@ -21,6 +21,7 @@ mod selectors;
 mod senders;
 mod serializers;
 mod sinks;
+mod slips;
 mod sources;
 mod spooldir;
 mod taildir;
@@ -37,13 +38,19 @@ use self::file::File;
 use self::native::Native;
 use self::properties::Property;
 use super::findings::{Finding, Findings};
-use super::tree::{Entry, Node, Value};
+use super::tree::{Entry, Node, Span, Value};
 use super::{Choice, Defines, suggest, text_file};
 
 const LISTS: [&str; 5] = ["sources", "channels", "sinks", "sinkgroups", "configfilters"];
 
 /// The keys of a later file replace those of an earlier one. `None` means that an error has been recorded.
-pub fn read(paths: &[PathBuf], defines: &Defines, choice: Choice, findings: &mut Findings) -> Option<Node> {
+/// With the tree come the places of the values that it has only as they are at this moment.
+pub fn read(
+    paths: &[PathBuf],
+    defines: &Defines,
+    choice: Choice,
+    findings: &mut Findings,
+) -> Option<(Node, Vec<Span>)> {
     let mut properties = Vec::new();
     for path in paths {
         let offset = findings.begin_file(path);
@@ -56,7 +63,7 @@ pub fn read(paths: &[PathBuf], defines: &Defines, choice: Choice, findings: &mut
     let file = Rc::new(File::new(properties, defines, std::mem::take(findings)));
     let root = translate(&file, choice);
     *findings = file.findings.take();
-    root
+    Some((root?, file.frozen().collect()))
 }
 
 /// `None` for a line that is no key of any agent.

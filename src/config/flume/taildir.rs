@@ -41,9 +41,15 @@ fn group(source: &Component, name: &Found) -> Option<Component> {
     let (files, headers) = (source.text(&key), source.below(&format!("headers.{}.", name.value)));
     let files = files?;
     let (dir, regex) = files.rsplit_once('/').unwrap_or((".", &files));
-    if dir.contains('*') {
+    if dir.contains(" /") || dir.contains(",/") {
+        source.error(&files.span, format!("{key} names more than one path"), "list a file group for each");
+    } else if ["*", "]+", "\\"].iter().any(|sign| dir.contains(sign)) {
         let help = "list a file group for each folder, or run shipper convert and use paths, which takes globs";
-        source.error(&files.span, format!("{key}: the folder is taken as it is written, and cannot hold *"), help);
+        source.error(
+            &files.span,
+            format!("{key}: the folder is taken as it is written, and cannot hold * or a regex"),
+            help,
+        );
     } else if regex.is_empty() {
         source.error(&files.span, format!("{key} names a folder"), format!("for all files in it, write {dir}/.*"));
     }
@@ -79,6 +85,11 @@ pub fn name_regex(source: &Component, regex: Found) -> Found {
 
 /// A switch such as `fileHeader`, and the key that names its header.
 pub fn header(source: &Component, switch: &str, native: &str) {
-    source.set(native, source.flag(switch));
-    source.set(&format!("{native}_key"), source.text(&format!("{switch}Key")));
+    let (is_on, name) = (source.flag(switch).filter(|is_on| **is_on), format!("{switch}Key"));
+    if is_on.is_some() {
+        source.set(native, is_on);
+        source.set(&format!("{native}_key"), source.text(&name));
+    } else if let Some(found) = source.text(&name) {
+        source.warn(&found.span, format!("{name} has no effect without {switch} = true"), "");
+    }
 }

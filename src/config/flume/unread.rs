@@ -92,7 +92,7 @@ fn nearest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
         ours.len().abs_diff(theirs.len()) <= tolerance && strsim::osa_distance(&ours, &theirs) <= tolerance
     };
     let is_candidate = |known: &&str| {
-        !known.ends_with('.') && !(*known == "type" && key.contains('.')) && known.len().max(key.len()) < 200
+        !known.ends_with('.') && (*known != "type" || !key.contains('.')) && known.len().max(key.len()) < 200
     };
     let known = || known.iter().copied().filter(is_candidate);
     let nearest =
