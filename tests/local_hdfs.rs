@@ -4,7 +4,10 @@ mod support {
     #![allow(dead_code, reason = "the tests use the rest")]
     pub mod hdfs {
         pub mod cluster;
+        mod config;
         mod files;
+        mod kdc;
+        mod relay;
     }
     pub mod java;
     mod wait;
@@ -38,7 +41,7 @@ fn main() -> anyhow::Result<()> {
     fs::write(&dfs, format!("#!/bin/sh\nHADOOP_USER_NAME={SUPERUSER} exec java {arguments} \"$@\"\n"))?;
     fs::set_permissions(&dfs, Permissions::from_mode(0o755))?;
     let dfs = dfs.display();
-    println!("HDFS is ready at {}. In another terminal:\n", cluster.url());
+    println!("HDFS is ready at {} and {}. In another terminal:\n", cluster.url(), cluster.rpc_url());
     println!("  LOG_FILE=/path/to/a.log shipper agent --name a2 --conf-file agents/file-to-hdfs.toml");
     println!("  {dfs} -ls -R /flume         # this is `hdfs dfs`");
     println!("  {dfs} -cat '/flume/*/*/*'\n");

@@ -9,11 +9,11 @@ use crate::bench::Bench;
 use crate::contenders::Shipper;
 use crate::input::{Digest, bytes_below};
 use crate::process::{Measured, Usage};
-use crate::support::hdfs::{Cluster, Hadoop, SUPERUSER, Setup};
+use crate::support::hdfs::{Cluster, FS_SHELL, Hadoop, SUPERUSER, Setup};
 use crate::support::java::free_port;
 
 pub const CASES: &[Case] = &[
-    Case { name: "hdfs", about: "tail, memory, hdfs beside curl", run: upload },
+    Case { name: "hdfs", about: "tail, memory, webhdfs:// beside curl, hdfs:// beside hdfs dfs -put", run: upload },
     Case { name: "sink-down", about: "memory while HDFS is down", run: sink_down },
 ];
 
@@ -56,6 +56,20 @@ fn upload(bench: &Bench) {
     for (habit, shipper) in file::flume_habits(&default) {
         file::judge_habit(bench, &format!("hdfs, {habit}"), ship(&format!("shipper: hdfs, {habit}"), &shipper), plain);
     }
+
+    let put = |dir: &Path| {
+        cluster.put(FOLDER, "MKDIRS");
+        let mut command = cluster.java(FS_SHELL);
+        command.arg("-put").arg(&input.files[0]).arg(FOLDER);
+        checked(Measured::start(command, dir).finish())
+    };
+    let native = shipper(&cluster.rpc_url(), "");
+    checked(native.once(input, bench.scratch().path()));
+    let put = bench.measure("Limit: `hdfs dfs -put`", input, put);
+    let native = ship("shipper: tail, memory, hdfs://", &native);
+    let goal = f64::min(put.rate, 0.4 * dd.rate);
+    bench.report.rate_target("hdfs://: `hdfs dfs -put`, or 40% of `dd` if that is less", native, goal);
+    bench.report.memory_target("hdfs:// at full speed", native.peak_mib, 40.0);
 }
 
 fn sink_down(bench: &Bench) {

@@ -9,7 +9,7 @@ Release: 1
 Summary: Log-shipping agent that delivers each line exactly once
 License: %{shipper_license}
 Requires(post): systemd
-Recommends: ca-certificates logrotate tzdata
+Recommends: ca-certificates krb5-libs logrotate tzdata
 
 %description
 shipper follows log files through rotation and crashes, and writes their lines

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hdfs_native::HdfsError;
 use serde::Deserialize;
 
 use crate::units::Period;
@@ -51,7 +52,7 @@ const KNOWN: &[(&str, ErrorKind, &str)] = &[
     (
         "SIMPLE authentication is disabled",
         ErrorKind::Unauthenticated,
-        "the cluster has no Kerberos, or less protection than is asked for",
+        "the sink and the cluster disagree on Kerberos; set `kerberos_principal` if, and only if, the cluster has it",
     ),
     ("is not allowed to impersonate", ErrorKind::Failed, NO_PROXY),
     ("Unauthorized connection for super-user", ErrorKind::Failed, NO_PROXY),
@@ -119,7 +120,8 @@ impl Error {
     }
 
     /// Explains a failure of the Kerberos library.
-    pub(super) fn from_kerberos(said: &str) -> Self {
+    pub(super) fn from_kerberos(error: HdfsError) -> Self {
+        let HdfsError::GSSAPIError(.., said) = error else { return Self::from_exception(&error.to_string()) };
         let said = said.replace("Unspecified GSS failure.  Minor code may provide more information: ", "");
         Self::new(ErrorKind::Failed, format!("cannot log in with Kerberos: {}", first_line(&said)))
     }

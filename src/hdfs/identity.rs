@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-use hadoop_native::security::KerberosCredentials;
+use hadoop_native::security::gssapi::SpnegoSession;
+use hadoop_native::security::{ClientAuth, KerberosCredentials};
 
-use super::{Options, Site};
+use super::{Error, Options, Site};
 use crate::event::host;
 
 #[derive(Clone, Debug)]
@@ -66,6 +67,12 @@ impl Identity {
             Proof::Token(_) => None,
         })
     }
+}
+
+/// Logs in, ready to ask for a ticket for the web server on `host`.
+pub(super) fn log_in(credentials: &KerberosCredentials, host: &str) -> Result<SpnegoSession, Error> {
+    SpnegoSession::with_auth("HTTP", host, Some(ClientAuth::new(credentials.clone())))
+        .map_err(|error| Error::from_kerberos(error.into()))
 }
 
 fn credentials(principal: &str, options: &Options) -> anyhow::Result<KerberosCredentials> {

@@ -5,6 +5,7 @@ use std::io;
 use hdfs_native::HdfsError;
 
 use crate::hdfs::error::STANDBY;
+use crate::hdfs::identity::{Proof, log_in};
 use crate::hdfs::{Error, ErrorKind, Settings};
 
 pub enum Fault {
@@ -42,6 +43,7 @@ impl Fault {
 
     pub fn of_write(self, settings: &Settings) -> Error {
         match self.may_be_a_data_node() {
+            true if matches!(self, Self::Silence) => self.explain("HDFS", settings),
             true => self.explain("the DataNodes", settings),
             false => self.of_name_node(settings),
         }
@@ -63,7 +65,8 @@ impl Fault {
             HdfsError::PermissionDenied(message) => {
                 Error::from_exception(&format!("AccessControlException: {message}"))
             }
-            HdfsError::GSSAPIError(.., said) => Error::from_kerberos(&said),
+            HdfsError::GSSAPIError(..) => Error::from_kerberos(error),
+            HdfsError::NoSASLMechanism => why_no_login(settings),
             HdfsError::IOError(error) if is_refused(&error) => {
                 Error::from_cause(ErrorKind::Unreachable, &format!("cannot connect to {server}"), &error.to_string())
             }
@@ -73,6 +76,16 @@ impl Fault {
             other => Error::from_exception(&other.to_string()),
         }
     }
+}
+
+/// The client drops the cause of a failed login, so we try it again.
+fn why_no_login(settings: &Settings) -> Error {
+    let cause = match &settings.identity.proof {
+        Proof::Kerberos(credentials) => log_in(credentials, &settings.name_nodes[0].host).err(),
+        _ => None,
+    };
+    let neither = "there is no ticket or token that the NameNode takes; set `kerberos_principal` and `kerberos_keytab`";
+    cause.unwrap_or_else(|| Error::new(ErrorKind::Unauthenticated, neither))
 }
 
 fn is_refused(error: &io::Error) -> bool {

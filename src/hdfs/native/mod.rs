@@ -8,6 +8,7 @@ mod session;
 mod upload;
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -22,10 +23,13 @@ use fault::Fault;
 use session::Session;
 use upload::Upload;
 
-/// With one of three DataNodes dead, a try for two replicas fails two times in three.
-const TRIES_WITH_FEWER: usize = 24;
-/// After all tries have failed, a new file gets only one for this long, to spare the NameNode.
-const REST: Duration = Duration::from_secs(30);
+/// How often a new file is tried again with two replicas, and with one. With one of three DataNodes dead, a try for
+/// two fails two times in three.
+const TRIES: [usize; 2] = [16, 4];
+/// The same once those have failed. Hadoop 2 counts each failed try against the DataNodes' free space for up to
+/// 20 minutes, so there must be few.
+const TRIES_IN_AN_OUTAGE: [usize; 2] = [2, 1];
+const PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(15));
 const USUAL_BLOCK_BYTES: u64 = 128 << 20;
 
 pub struct Native {
@@ -36,7 +40,9 @@ pub struct Native {
     silences: AtomicUsize,
     /// A file is taken out while it is written to.
     open: Mutex<HashMap<String, Open>>,
-    gave_up_at: Mutex<Option<Instant>>,
+    outage: Mutex<Option<Outage>>,
+    /// Held while a file is tried again, so that an outage is found once and not by each upload.
+    retrying: Mutex<()>,
     /// For the files that no try gets round a dead DataNode, as when that is on this host.
     detour: Option<WebHdfs>,
 }
@@ -46,18 +52,25 @@ enum Open {
     OnDetour,
 }
 
+/// No try has got a new file past the DataNodes.
+struct Outage {
+    cause: Error,
+    pause: Duration,
+    retry_at: Instant,
+}
+
 /// How a try at a new file has ended.
 enum Tried {
     Written,
-    /// The file is there, but its DataNodes did not take the bytes.
+    /// The DataNodes did not take the bytes. The name may be there.
     Blocked(Error),
 }
 
 impl Native {
     /// Connects to nothing yet.
     pub fn new(settings: Settings, detour: Option<WebHdfs>, stop: Stop) -> Self {
-        let (session, silences, open, gave_up_at) = Default::default();
-        Self { settings, stop, session, silences, open, gave_up_at, detour }
+        let (session, silences, open, outage, retrying) = Default::default();
+        Self { settings, stop, session, silences, open, outage, retrying, detour }
     }
 
     fn session(&self) -> Result<Arc<Session>, Error> {
@@ -128,15 +141,37 @@ impl Native {
         }
     }
 
+    /// The cause of an outage, while it is too soon for another try.
+    fn known_outage(&self) -> Option<Error> {
+        self.outage.lock().as_ref().filter(|outage| Instant::now() < outage.retry_at).map(|outage| outage.cause.clone())
+    }
+
+    fn create_here(&self, path: &str, content: &Content) -> Result<Tried, Error> {
+        let upload = self.begin(path, &self.write_options(), None)?;
+        if let Tried::Blocked(cause) = self.try_create(path, upload, content)? {
+            let _turn = self.retrying.lock();
+            if self.known_outage().is_some() {
+                return Ok(Tried::Blocked(cause));
+            }
+            let paused = self.outage.lock().as_ref().map(|outage| outage.pause);
+            if !self.try_other_data_nodes(path, content, paused.map_or(TRIES, |_| TRIES_IN_AN_OUTAGE))? {
+                let pause = paused.map_or(PAUSE.0, |pause| PAUSE.1.min(pause * 2));
+                *self.outage.lock() = Some(Outage { cause: cause.clone(), pause, retry_at: Instant::now() + pause });
+                return Ok(Tried::Blocked(cause));
+            }
+        }
+        *self.outage.lock() = None;
+        Ok(Tried::Written)
+    }
+
     /// A NameNode goes on handing out a dead DataNode for ten minutes, and the client can neither leave it out nor
     /// ask for another. So we start over until a pipeline works, with fewer replicas, which are made up at the close.
-    fn try_other_data_nodes(&self, path: &str, content: &Content) -> Result<bool, Error> {
+    fn try_other_data_nodes(&self, path: &str, content: &Content, [twos, ones]: [usize; 2]) -> Result<bool, Error> {
         let wanted = self.call(async |client| client.get_file_info(path).await)?.replication.unwrap_or(1);
-        let fewer = (1..=wanted.saturating_sub(1).clamp(1, 2)).rev();
         // One block, since each further one would need the same luck.
         let block_size = Some(content.length().next_multiple_of(USUAL_BLOCK_BYTES));
         let block_size = block_size.filter(|&bytes| bytes > USUAL_BLOCK_BYTES);
-        for replicas in [wanted].into_iter().chain(fewer.flat_map(|replicas| [replicas; TRIES_WITH_FEWER])) {
+        for replicas in repeat_n(2, if wanted > 2 { twos } else { 0 }).chain(repeat_n(1, ones)) {
             self.delete(path)?;
             let options = WriteOptions { replication: Some(replicas), block_size, ..self.write_options() };
             let upload = self.begin(path, &options, (replicas < wanted).then_some(wanted))?;
@@ -144,7 +179,6 @@ impl Native {
                 return Ok(true);
             }
         }
-        *self.gave_up_at.lock() = Some(Instant::now());
         Ok(false)
     }
 
@@ -155,12 +189,9 @@ impl Native {
 
 impl Transport for Native {
     fn create(&self, path: &str, content: Content) -> Result<(), Error> {
-        let upload = self.begin(path, &self.write_options(), None)?;
-        let Tried::Blocked(cause) = self.try_create(path, upload, &content)? else { return Ok(()) };
-        let is_resting = self.gave_up_at.lock().is_some_and(|time| time.elapsed() < REST);
-        if !is_resting && self.try_other_data_nodes(path, &content)? {
-            return Ok(());
-        }
+        let tried =
+            self.known_outage().map_or_else(|| self.create_here(path, &content), |cause| Ok(Tried::Blocked(cause)));
+        let Tried::Blocked(cause) = tried? else { return Ok(()) };
         let Some(detour) = &self.detour else { return Err(cause) };
         self.delete(path)?;
         let is_last = content.is_last;

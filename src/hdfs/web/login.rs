@@ -6,8 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use hadoop_native::security::gssapi::SpnegoSession;
-use hadoop_native::security::{ClientAuth, KerberosCredentials};
+use hadoop_native::security::KerberosCredentials;
 use parking_lot::Mutex;
 use percent_encoding::utf8_percent_encode;
 use reqwest::RequestBuilder;
@@ -16,7 +15,7 @@ use serde::Deserialize;
 
 use super::http::Reply;
 use super::{ESCAPED, token_file};
-use crate::hdfs::identity::{Identity, Proof};
+use crate::hdfs::identity::{Identity, Proof, log_in};
 use crate::hdfs::{Address, Error, ErrorKind, Settings};
 
 /// A token lasts a day by default. One that ends sooner is replaced when it is refused.
@@ -125,13 +124,8 @@ impl Login {
 }
 
 fn negotiate(credentials: &KerberosCredentials, server: &Address) -> Result<String, Error> {
-    let auth = credentials.principal.is_some().then(|| ClientAuth::new(credentials.clone()));
-    let token = SpnegoSession::with_auth("HTTP", &server.host, auth).and_then(|mut session| session.step(None));
-    match token {
-        Ok(token) => Ok(format!("Negotiate {}", BASE64_STANDARD.encode(token))),
-        Err(hadoop_native::HadoopError::GSSAPIError(.., said)) => Err(Error::from_kerberos(&said)),
-        Err(error) => Err(Error::from_exception(&error.to_string())),
-    }
+    let token = log_in(credentials, &server.host)?.step(None).map_err(|error| Error::from_kerberos(error.into()))?;
+    Ok(format!("Negotiate {}", BASE64_STANDARD.encode(token)))
 }
 
 fn read_password(file: &Path) -> Result<String, Error> {

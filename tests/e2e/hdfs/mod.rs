@@ -1,12 +1,16 @@
 //! The `hdfs` sink, against real clusters of two Hadoop versions.
 
 mod crashes;
+mod dead_data_node;
 mod delivery;
 mod disk_faults;
+mod fleet;
 mod flume_file;
+mod gateways;
 mod mistakes;
 mod native;
 mod outages;
+mod secure;
 mod shipping;
 mod site;
 

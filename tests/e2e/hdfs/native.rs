@@ -2,6 +2,7 @@
 
 use super::{on_both_versions, tailing};
 use crate::support::hdfs::{Folder, Hadoop, shared};
+use crate::support::java::free_port;
 use crate::support::lines::{self, assert_exact};
 
 on_both_versions!(lines_can_be_read_while_their_file_is_open, a_file_that_a_kill_left_open_goes_up_again);
@@ -53,6 +54,27 @@ fn an_open_file_that_someone_deletes_is_written_again() {
     folder.cluster.delete(&folder.in_use()[0]);
     agent.stop().expect_code(0).expect_log("the file is gone");
     folder.assert_holds(200);
+}
+
+#[test]
+fn check_connect_writes_or_says_why_it_cannot() {
+    let folder = Folder::native(shared(Hadoop::V3));
+    let dead = format!("127.0.0.1:{}", free_port());
+    for (sink, code, finding) in [
+        (folder.sink(""), 0, "wrote and deleted a file"),
+        (folder.sink("").replace("'flume'", "'guest'"), 1, "HDFS denies access"),
+        (
+            folder.sink_at(&format!("hdfs://{dead}"), "", ""),
+            1,
+            &format!("cannot connect to {dead}: Connection refused"),
+        ),
+        (folder.sink_at("hdfs://pair", "", &format!("namenodes = ['{dead}', '{}']", &folder.url[7..])), 0, "wrote and"),
+    ] {
+        let found = tailing(0, &sink).run(&["check", "--connect", "--conf-file", "agent.toml"]);
+        assert!(found.stdout.contains(finding), "{}", found.stdout);
+        found.expect_code(code);
+    }
+    assert_eq!(folder.files(), [""; 0]);
 }
 
 #[test]

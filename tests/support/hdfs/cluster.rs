@@ -1,29 +1,30 @@
-//! A real HDFS on loopback: one NameNode and one DataNode, each a process that a test can kill.
+//! A real HDFS on loopback: NameNodes and DataNodes, each a process that a test can kill.
 
-use std::fs;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use parking_lot::Mutex;
+use reqwest::header::{COOKIE, HeaderMap};
+use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
+use super::config;
+use super::kdc::Kdc;
+use super::relay::Relay;
 use crate::support::java::{Daemon, Jars, QUICK_START, free_port, output_of};
 
 const NAME_NODE: &str = "org.apache.hadoop.hdfs.server.namenode.NameNode";
 const DATA_NODE: &str = "org.apache.hadoop.hdfs.server.datanode.DataNode";
 pub const FS_SHELL: &str = "org.apache.hadoop.fs.FsShell";
 const DFS_ADMIN: &str = "org.apache.hadoop.hdfs.tools.DFSAdmin";
+const HA_ADMIN: &str = "org.apache.hadoop.hdfs.tools.DFSHAAdmin";
 
 /// The user that the servers run as, who may do anything.
 pub const SUPERUSER: &str = "hdfs";
 
-const LOG4J: &str = "log4j.rootLogger=WARN,stderr
-log4j.logger.org.apache.hadoop.util.NativeCodeLoader=ERROR
-log4j.appender.stderr=org.apache.log4j.ConsoleAppender
-log4j.appender.stderr.target=System.err
-log4j.appender.stderr.layout=org.apache.log4j.PatternLayout
-log4j.appender.stderr.layout.ConversionPattern=%d %p %c{1}: %m%n
-";
+/// The nameservice of a cluster with two NameNodes.
+pub const SERVICE: &str = "Pair-1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hadoop {
@@ -64,21 +65,67 @@ pub struct Setup {
     pub tls: bool,
     pub http_port: u16,
     pub rpc_port: u16,
+    /// The HTTP and RPC ports of a second NameNode, which starts as the standby.
+    pub second: Option<(u16, u16)>,
+    /// Also the replication. The first is on the clients' host, and the others seem not to be.
+    pub data_nodes: u8,
+    /// Needs `tls`.
+    pub kerberos: bool,
+    /// `-Dname=value` for the first NameNode alone.
+    pub first_options: &'static [&'static str],
     pub jvm_flags: &'static [&'static str],
 }
 
 impl Setup {
     pub fn new(version: Hadoop) -> Self {
-        Self { version, tls: false, http_port: free_port(), rpc_port: free_port(), jvm_flags: QUICK_START }
+        Self {
+            version,
+            tls: false,
+            http_port: free_port(),
+            rpc_port: free_port(),
+            second: None,
+            data_nodes: 1,
+            kerberos: false,
+            first_options: &[],
+            jvm_flags: QUICK_START,
+        }
     }
+
+    /// Kerberos knows servers by name.
+    pub fn host(&self) -> &'static str {
+        if self.kerberos { "localhost" } else { "127.0.0.1" }
+    }
+
+    /// The HTTP and RPC ports of each.
+    pub fn name_nodes(&self) -> Vec<(u16, u16)> {
+        [(self.http_port, self.rpc_port)].into_iter().chain(self.second).collect()
+    }
+
+    pub(super) fn rpc_url(&self) -> String {
+        self.second.map_or(format!("hdfs://{}:{}", self.host(), self.rpc_port), |_| format!("hdfs://{SERVICE}"))
+    }
+}
+
+/// One of the cluster's processes.
+struct Server {
+    class: &'static str,
+    arguments: Vec<String>,
+    process: Mutex<Option<Daemon>>,
 }
 
 /// Dropping it kills the servers and deletes their data.
 pub struct Cluster {
     pub setup: Setup,
-    name_node: Mutex<Option<Daemon>>,
-    data_node: Mutex<Option<Daemon>>,
+    name_nodes: Vec<Server>,
+    data_nodes: Vec<Server>,
+    /// The index of the active NameNode.
+    active: Mutex<usize>,
+    _relays: Vec<Relay>,
+    /// With the keytab and the ticket cache of [`SUPERUSER`].
+    pub(super) kerberos: Option<(Kdc, PathBuf, String)>,
     pub(super) http: reqwest::blocking::Client,
+    /// What shows the NameNodes that the tests have logged in.
+    session: Mutex<HeaderMap>,
     jars: Jars,
     dir: tempfile::TempDir,
 }
@@ -87,30 +134,52 @@ impl Cluster {
     /// Starts an empty HDFS with its files in a new folder under `parent`, and waits until it takes writes.
     pub fn start(setup: Setup, parent: &Path) -> Self {
         let dir = tempfile::Builder::new().prefix("hdfs-").tempdir_in(parent).unwrap();
-        write_config(&setup, dir.path());
+        let kerberos = setup.kerberos.then(|| {
+            let (kdc, principal) = (Kdc::start(dir.path()), format!("{SUPERUSER}/localhost"));
+            let keytab = kdc.add(&[&principal, "HTTP/localhost"], 36_000);
+            let cache = kdc.log_in(&principal, &keytab);
+            (kdc, keytab, cache)
+        });
+        config::write(&setup, dir.path(), kerberos.as_ref().map(|(_, keytab, _)| &**keytab));
         #[allow(deprecated, reason = "the provider that the product uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let ca = setup.tls.then(|| reqwest::Certificate::from_pem(&make_certificates(dir.path())).unwrap());
+        let ca = setup.tls.then(|| reqwest::Certificate::from_pem(&config::make_certificates(dir.path())).unwrap());
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only(ca).build().unwrap();
-        let (name_node, data_node) = Default::default();
-        let cluster = Self { jars: setup.version.jars(), setup, name_node, data_node, http, dir };
-        output_of(cluster.java(NAME_NODE).arg("-format"));
+        let name_nodes = (0..setup.name_nodes().len()).map(|index| Server::name_node(&setup, index)).collect();
+        let (data_nodes, relays): (_, Vec<_>) =
+            (0..setup.data_nodes).map(|index| Server::data_node(&setup, index, dir.path())).unzip();
+        let (jars, _relays) = (setup.version.jars(), relays.into_iter().flatten().collect());
+        let (active, session) = Default::default();
+        let cluster = Self { setup, name_nodes, data_nodes, active, _relays, kerberos, http, session, jars, dir };
+        output_of(cluster.java(NAME_NODE).args(&cluster.name_nodes[0].arguments).arg("-format"));
+        if cluster.setup.second.is_some() {
+            output_of(Command::new("cp").args(["-r", "name0", "name1"]).current_dir(cluster.dir.path()));
+        }
         cluster.revive();
         cluster
     }
 
-    /// `webhdfs://127.0.0.1:PORT`, or `swebhdfs://...`.
+    /// `webhdfs://127.0.0.1:PORT`, or `swebhdfs://...`, of the active NameNode.
     pub fn url(&self) -> String {
-        format!("{}webhdfs://127.0.0.1:{}", if self.setup.tls { "s" } else { "" }, self.setup.http_port)
+        self.http_url().replacen("https", "swebhdfs", 1).replacen("http", "webhdfs", 1)
     }
 
-    /// `hdfs://127.0.0.1:PORT`.
+    /// `hdfs://127.0.0.1:PORT`, or the nameservice.
     pub fn rpc_url(&self) -> String {
-        format!("hdfs://127.0.0.1:{}", self.setup.rpc_port)
+        self.setup.rpc_url()
     }
 
     pub(super) fn http_url(&self) -> String {
-        format!("http{}://127.0.0.1:{}", if self.setup.tls { "s" } else { "" }, self.setup.http_port)
+        let (port, _) = self.setup.name_nodes()[*self.active.lock()];
+        format!("http{}://{}:{port}", if self.setup.tls { "s" } else { "" }, self.setup.host())
+    }
+
+    pub(super) fn session(&self) -> HeaderMap {
+        self.session.lock().clone()
+    }
+
+    pub fn kdc(&self) -> &Kdc {
+        &self.kerberos.as_ref().unwrap().0
     }
 
     pub fn ca_file(&self) -> PathBuf {
@@ -122,32 +191,80 @@ impl Cluster {
         self.dir.path().join("conf")
     }
 
-    /// `kill -9`.
+    /// `kill -9` of the active one.
     pub fn kill_name_node(&self) {
-        self.name_node.lock().take();
+        self.name_nodes[*self.active.lock()].process.lock().take();
     }
 
-    /// `kill -9`.
+    /// Stops the active one in its tracks, with its connections open, as when its host is cut off.
+    pub fn freeze_name_node(&self) {
+        let process = self.name_nodes[*self.active.lock()].process.lock();
+        kill_process(process.as_ref().unwrap().pid(), Signal::STOP).unwrap();
+    }
+
+    /// `kill -9` of the first.
     pub fn kill_data_node(&self) {
-        self.data_node.lock().take();
+        self.kill_nth_data_node(0);
+    }
+
+    pub fn kill_nth_data_node(&self, index: usize) {
+        self.data_nodes[index].process.lock().take();
     }
 
     /// Starts whichever server is not running, and waits until HDFS takes writes.
     pub fn revive(&self) {
-        let start = |class, log| Daemon::start(&self.java(class), &self.dir.path().join(log));
-        let (mut name_node, mut data_node) = (self.name_node.lock(), self.data_node.lock());
-        let name_node = name_node.get_or_insert_with(|| start(NAME_NODE, "namenode.log"));
-        let data_node = data_node.get_or_insert_with(|| start(DATA_NODE, "datanode.log"));
-        name_node.wait_until("the NameNode answers", || self.state().is_some());
-        data_node.wait_until("HDFS takes writes", || {
-            self.state().is_some_and(|state| state["FSState"] == "Operational" && state["CapacityRemaining"] != 0)
-                && self.takes_writes()
+        let active = *self.active.lock();
+        let was_running = self.name_nodes[active].process.lock().is_some();
+        for (index, server) in self.name_nodes.iter().chain(&self.data_nodes).enumerate() {
+            let log = self.dir.path().join(format!("server{index}.log"));
+            let start = || Daemon::start(self.java(server.class).args(&server.arguments), &log);
+            server.process.lock().get_or_insert_with(start);
+        }
+        self.name_nodes[active].wait_until("the NameNode answers", || self.log_in() && self.state().is_some());
+        self.wait_until_ready(self.setup.second.is_some() && !was_running);
+    }
+
+    /// Makes the other NameNode the active one, and waits until HDFS takes writes.
+    pub fn fail_over(&self) {
+        let other = 1 - *self.active.lock();
+        *self.active.lock() = other;
+        self.wait_until_ready(true);
+    }
+
+    fn wait_until_ready(&self, is_standby: bool) {
+        self.data_nodes[0].wait_until("the DataNodes have reported", || {
+            self.state().is_some_and(|state| {
+                // A standby that has restarted may stay in safe mode until it is active and has read the last edits.
+                let is_up = is_standby || state["FSState"] == "Operational";
+                is_up && state["NumLiveDataNodes"] == self.setup.data_nodes && state["CapacityRemaining"] != 0
+            })
         });
+        if is_standby {
+            let id = format!("nn{}", self.active.lock());
+            output_of(self.java(HA_ADMIN).args(["-transitionToActive", "--forceactive", &id]));
+        }
+        self.data_nodes[0].wait_until("HDFS takes writes", || self.takes_writes());
+    }
+
+    /// Trades a Kerberos ticket for Hadoop's cookie, if the cluster wants one.
+    fn log_in(&self) -> bool {
+        let Some((kdc, _, cache)) = &self.kerberos else { return true };
+        let mut curl = Command::new("curl");
+        curl.args(["-q", "-si", "--noproxy", "*", "--negotiate", "-u", ":", "--cacert"]).arg(self.ca_file());
+        curl.arg(format!("{}/jmx?qry=a:b=c", self.http_url()))
+            .env("KRB5_CONFIG", kdc.config())
+            .env("KRB5CCNAME", cache);
+        let reply = String::from_utf8(curl.output().unwrap().stdout).unwrap();
+        let cookie =
+            reply.lines().find_map(|line| line.strip_prefix("Set-Cookie: ").filter(|text| text.contains("u=")));
+        let cookie = cookie.map(|text| (COOKIE, text.split(';').next().unwrap().parse().unwrap()));
+        self.session.lock().extend(cookie.clone());
+        cookie.is_some()
     }
 
     fn state(&self) -> Option<Value> {
         let url = format!("{}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState", self.http_url());
-        let reply: Value = serde_json::from_reader(self.http.get(url).send().ok()?).ok()?;
+        let reply: Value = serde_json::from_reader(self.http.get(url).headers(self.session()).send().ok()?).ok()?;
         reply["beans"].get(0).cloned()
     }
 
@@ -164,79 +281,50 @@ impl Cluster {
     }
 
     pub fn java(&self, class: &str) -> Command {
+        self.java_from(&self.jars, &self.config_dir(), &[], class)
+    }
+
+    pub(super) fn java_from(&self, jars: &Jars, config: &Path, more_flags: &[&str], class: &str) -> Command {
         let temporary = format!("-Djava.io.tmpdir={}", self.dir.path().display());
-        let flags = [self.setup.jvm_flags, &["--add-opens=java.base/java.lang=ALL-UNNAMED", &temporary]].concat();
-        let mut command = self.jars.java(&flags, Some(&self.config_dir()), class);
-        command.env("HADOOP_USER_NAME", SUPERUSER);
+        let realm =
+            self.kerberos.as_ref().map(|(kdc, ..)| format!("-Djava.security.krb5.conf={}", kdc.config().display()));
+        let ours = ["--add-opens=java.base/java.lang=ALL-UNNAMED", &temporary];
+        let flags = [self.setup.jvm_flags, &ours, realm.as_deref().as_slice(), more_flags].concat();
+        let mut command = jars.java(&flags, Some(config), class);
+        match &self.kerberos {
+            Some((.., cache)) => command.env("KRB5CCNAME", cache),
+            None => command.env("HADOOP_USER_NAME", SUPERUSER),
+        };
         command
     }
 }
 
-fn write_config(setup: &Setup, dir: &Path) {
-    let config = dir.join("conf");
-    for application in ["hdfs", "datanode", "static"] {
-        fs::create_dir_all(config.join("webapps").join(application).join("WEB-INF")).unwrap();
+impl Server {
+    fn name_node(setup: &Setup, index: usize) -> Self {
+        let own = setup.first_options.iter().filter(|_| index == 0).map(|option| option.to_string());
+        let arguments = own.chain(setup.second.map(|_| format!("-Ddfs.ha.namenode.id=nn{index}"))).collect();
+        Self { class: NAME_NODE, arguments, process: Mutex::default() }
     }
-    fs::write(config.join("log4j.properties"), LOG4J).unwrap();
-    let address = |port| format!("127.0.0.1:{port}");
-    let file_system = format!("hdfs://{}", address(setup.rpc_port));
-    write_site(&config.join("core-site.xml"), &[("fs.defaultFS", &file_system), ("hadoop.tmp.dir", text(dir))]);
-    let (name_node_http, data_node_http) = (address(setup.http_port), address(free_port()));
-    write_site(
-        &config.join("hdfs-site.xml"),
-        &[
-            ("dfs.http.policy", if setup.tls { "HTTPS_ONLY" } else { "HTTP_ONLY" }),
-            ("dfs.namenode.http-address", &name_node_http),
-            ("dfs.namenode.https-address", &name_node_http),
-            ("dfs.datanode.http.address", &data_node_http),
-            ("dfs.datanode.https.address", &data_node_http),
-            ("dfs.datanode.address", &address(free_port())),
-            ("dfs.datanode.ipc.address", &address(free_port())),
-            ("dfs.datanode.hostname", "127.0.0.1"),
-            ("dfs.replication", "1"),
-            ("dfs.namenode.safemode.extension", "0"),
-            ("dfs.heartbeat.interval", "1"),
-        ],
-    );
-    let store = dir.join("server.p12");
-    write_site(
-        &config.join("ssl-server.xml"),
-        &[
-            ("ssl.server.keystore.location", text(&store)),
-            ("ssl.server.keystore.type", "pkcs12"),
-            ("ssl.server.keystore.password", "for-tests"),
-            ("ssl.server.keystore.keypassword", "for-tests"),
-        ],
-    );
-}
 
-fn text(path: &Path) -> &str {
-    path.to_str().unwrap()
-}
-
-fn write_site(path: &Path, properties: &[(&str, &str)]) {
-    fs::write(path, site_xml(properties)).unwrap();
-}
-
-/// The text of a `core-site.xml` or its like.
-pub fn site_xml(properties: &[(&str, &str)]) -> String {
-    let property =
-        |(name, value): &(&str, &str)| format!("<property><name>{name}</name><value>{value}</value></property>\n");
-    format!("<configuration>\n{}</configuration>\n", properties.iter().map(property).collect::<String>())
-}
-
-/// Makes `ca.pem`, which it returns, and `server.p12`, signed by it for 127.0.0.1.
-fn make_certificates(dir: &Path) -> Vec<u8> {
-    let new = "req -x509 -newkey rsa:2048 -nodes -days 2";
-    for arguments in [
-        format!("{new} -subj /CN=test-ca -keyout ca.key -out ca.pem"),
-        format!(
-            "{new} -subj /CN=127.0.0.1 -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-        ),
-        "pkcs12 -export -inkey server.key -in server.pem -out server.p12 -passout pass:for-tests".to_owned(),
-    ] {
-        output_of(Command::new("openssl").args(arguments.split(' ')).current_dir(dir));
+    fn data_node(setup: &Setup, index: u8, dir: &Path) -> (Self, Option<Relay>) {
+        let ip = Ipv4Addr::new(127, 0, 0, 1 + index);
+        let relay = (index > 0).then(|| Relay::start(ip, setup.rpc_port));
+        let http = free_port();
+        let options = [
+            format!("hostname={}", if index == 0 { setup.host().to_owned() } else { ip.to_string() }),
+            format!("data.dir=file://{}/data{index}", dir.display()),
+            format!("address={ip}:{}", free_port()),
+            format!("ipc.address={ip}:{}", free_port()),
+            format!("http.address={ip}:{http}"),
+            format!("https.address={ip}:{http}"),
+        ];
+        let detour = relay.as_ref().map(|relay| format!("-Ddfs.namenode.servicerpc-address={}", relay.address));
+        let arguments = options.iter().map(|option| format!("-Ddfs.datanode.{option}")).chain(detour).collect();
+        (Self { class: DATA_NODE, arguments, process: Mutex::default() }, relay)
     }
-    fs::read(dir.join("ca.pem")).unwrap()
+
+    #[track_caller]
+    fn wait_until(&self, what: &str, ready: impl FnMut() -> bool) {
+        self.process.lock().as_mut().unwrap().wait_until(what, ready);
+    }
 }

@@ -13,7 +13,7 @@ impl Cluster {
         let segments: Vec<_> =
             path.split('/').map(|name| utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()).collect();
         let url = format!("{}/webhdfs/v1{}?op={operation}&user.name={SUPERUSER}", self.http_url(), segments.join("/"));
-        self.http.request(method, url)
+        self.http.request(method, url).headers(self.session())
     }
 
     /// A `PUT` that must succeed, such as `MKDIRS&permission=777`.

@@ -1,9 +1,13 @@
 //! Real HDFS clusters for the tests.
 
 mod cluster;
+mod config;
 mod files;
 mod folder;
+mod httpfs;
+mod kdc;
 mod proxy;
+mod relay;
 
 use std::ops::Deref;
 use std::path::Path;
@@ -12,8 +16,10 @@ use std::sync::OnceLock;
 
 use parking_lot::{Condvar, Mutex};
 
-pub use cluster::{Cluster, FS_SHELL, Hadoop, SUPERUSER, Setup, site_xml};
+pub use cluster::{Cluster, FS_SHELL, Hadoop, SERVICE, SUPERUSER, Setup};
+pub use config::site_xml;
 pub use folder::Folder;
+pub use httpfs::HttpFs;
 pub use proxy::{Proxy, Request, Treatment};
 
 /// Beside the two shared clusters, at most this many run at once.

@@ -16,7 +16,7 @@ static CLIENT: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
 
 /// Dropping it closes its port.
 pub struct Proxy {
-    address: SocketAddr,
+    pub address: SocketAddr,
     has_ended: Arc<AtomicBool>,
 }
 
@@ -27,9 +27,13 @@ pub struct Request {
     pub operation: String,
     /// Empty unless the request is for the DataNode.
     pub body: Vec<u8>,
+    pub is_second_step: bool,
+    pub authorization: Option<String>,
     method: reqwest::Method,
-    url: String,
-    proxy: SocketAddr,
+    /// Where it will be sent.
+    pub url: String,
+    /// Where a redirect will lead the agent.
+    pub proxy: SocketAddr,
 }
 
 /// What the agent gets back.
@@ -83,7 +87,17 @@ impl Request {
             None => format!("{LOOPBACK}{name_node}{target}"),
         };
         let operation = target.split(['?', '&']).find_map(|parameter| parameter.strip_prefix("op=")).unwrap().into();
-        Ok(Self { operation, body, method: method.parse().unwrap(), url, proxy: stream.local_addr()? })
+        let authorization = head.iter().find_map(|line| line.strip_prefix("authorization: ")).map(str::to_owned);
+        let is_second_step = target.starts_with("/port/");
+        Ok(Self {
+            operation,
+            body,
+            is_second_step,
+            authorization,
+            method: method.parse().unwrap(),
+            url,
+            proxy: stream.local_addr()?,
+        })
     }
 
     /// Lets HDFS carry it out.

@@ -1,0 +1,61 @@
+//! One of three DataNodes dies, and the NameNode goes on handing it out.
+
+use super::fleet::{Shipping, wait_for_progress};
+use super::tailing;
+use crate::support::hdfs::{Cluster, Folder, Hadoop, Private, Setup};
+use crate::support::{lines, wait_until};
+
+/// Waits until each agent has begun and published a file from now on.
+fn wait_for_new_files(fleet: &[Shipping]) {
+    let published = |shipping: &Shipping| shipping.agent.log().matches("published").count();
+    let before: Vec<_> = fleet.iter().map(published).collect();
+    wait_until("new files are published", || {
+        fleet.iter().zip(&before).all(|(one, before)| published(one) >= before + 2)
+    });
+}
+
+/// It is here because it needs three DataNodes too.
+fn lines_arrive_in_an_erasure_coded_folder(cluster: &Cluster) {
+    let folder = Folder::native(cluster);
+    cluster.put("/", "ENABLEECPOLICY&ecpolicy=XOR-2-1-1024k");
+    cluster.put(&folder.path, "SETECPOLICY&ecpolicy=XOR-2-1-1024k");
+    let scratch = tailing(100, &folder.sink(""));
+    let agent = scratch.start();
+    folder.wait_for_lines(100);
+    scratch.append("app.log", lines::numbered(100..50_000));
+    agent.wait_for_log("the folder is erasure-coded");
+    agent.stop().expect_code(0);
+    scratch.once();
+    folder.assert_holds(50_000);
+}
+
+#[test]
+fn lines_keep_arriving() {
+    let cluster = Private::start(Setup { data_nodes: 3, ..Setup::new(Hadoop::V3) });
+    let keys = "user = 'flume'\nroll_interval = 4";
+    let mut fleet = vec![
+        Shipping::start(&cluster, &cluster.url(), keys, |_| {}),
+        Shipping::start(&cluster, "", keys, |agent| _ = agent.env("HADOOP_CONF_DIR", cluster.config_dir())),
+        // These two have only Hadoop's own protocol, and the last keeps one file open throughout.
+        Shipping::start(&cluster, &cluster.rpc_url(), keys, |_| {}),
+        Shipping::start(&cluster, &cluster.rpc_url(), "user = 'flume'", |_| {}),
+    ];
+    lines_arrive_in_an_erasure_coded_folder(&cluster);
+    wait_for_progress(&fleet);
+
+    cluster.kill_nth_data_node(1);
+    wait_for_progress(&fleet);
+    wait_for_new_files(&fleet[..3]);
+    for shipping in fleet.drain(2..) {
+        let path = shipping.folder.path.clone();
+        shipping.finish();
+        assert!(cluster.statuses(&path).iter().all(|(_, status)| status["replication"] == 3));
+    }
+
+    // The one on the agents' own host is at the head of every pipeline.
+    cluster.revive();
+    cluster.kill_nth_data_node(0);
+    wait_for_new_files(&fleet);
+    cluster.revive();
+    fleet.into_iter().for_each(|shipping| drop(shipping.finish()));
+}
