@@ -24,7 +24,10 @@ impl From<HdfsError> for Fault {
 impl Fault {
     /// Whether a write that ended so may have met a dead DataNode. The client does not say whom it was talking to.
     pub fn may_be_a_data_node(&self) -> bool {
-        matches!(self, Self::Silence | Self::Client(HdfsError::IOError(_) | HdfsError::DataTransferError(_)))
+        match self {
+            Self::Client(HdfsError::IOError(error)) => !error.to_string().contains("RPC connection"),
+            other => matches!(other, Self::Silence | Self::Client(HdfsError::DataTransferError(_))),
+        }
     }
 
     /// Explains the failure of a call that only the NameNode has a part in.

@@ -13,10 +13,10 @@ use super::fault::Fault;
 use super::session::Session;
 use crate::hdfs::Content;
 
-const CHUNK_BYTES: u64 = 128 << 10;
+const CHUNK_BYTES: u64 = 64 << 10;
 /// The client holds a chunk until the DataNodes have confirmed it, and would hold 13 MiB for each file.
 /// So all writes share this many, and each has at least the least.
-const SHARED_CHUNKS: usize = 24;
+const SHARED_CHUNKS: usize = 32;
 const LEAST_CHUNKS: usize = 3;
 const CONFIRMATION_WAIT: Duration = Duration::from_secs(1);
 /// The client overlooks that the first DataNode has refused a block, and hangs if it syncs before that one hangs up.

@@ -71,7 +71,7 @@ impl Destination for Besieged<'_> {
 
 fn survives_kills(version: Hadoop, url: fn(&Cluster) -> String, compression: &str) {
     // Hadoop 2 sets room aside for each block that a kill leaves unfinished.
-    let cluster = Private::start(Setup { first_options: &["-Ddfs.blocksize=4m"], ..Setup::new(version) });
+    let cluster = Private::start(Setup { block_mib: 4, ..Setup::new(version) });
     let folder =
         Folder { url: url(&cluster), extra_keys: format!("compression = '{compression}'"), ..Folder::new(&cluster) };
     delivery::survives_kills(MEMORY, &mut Besieged(folder));

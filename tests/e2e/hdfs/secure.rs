@@ -89,14 +89,18 @@ impl Secure {
             scope.spawn(|| self.a_fetched_token_needs_no_ticket());
             self.mistakes_that_check_connect_does_not_name()
         });
-        cluster.freeze_name_node();
-        cluster.fail_over();
-        wait_for_progress(&fleet);
-        for shipping in fleet {
+        let finish = |shipping: Shipping| {
             let path = shipping.folder.path.clone();
             shipping.finish();
             assert!(cluster.statuses(&path).iter().all(|(_, status)| status["owner"] == "flume"));
-        }
+        };
+        // A DataNode that serves WebHDFS may itself hang on a frozen NameNode.
+        [fleet.remove(3), fleet.remove(1)].into_iter().for_each(finish);
+        cluster.freeze_name_node();
+        cluster.fail_over();
+        wait_for_progress(&fleet);
+        cluster.kill_nth_name_node(1);
+        fleet.into_iter().for_each(finish);
         assert!(misses.is_empty(), "{}", misses.join("\n"));
     }
 

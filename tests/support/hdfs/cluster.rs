@@ -69,9 +69,10 @@ pub struct Setup {
     pub second: Option<(u16, u16)>,
     /// Also the replication. The first is on the clients' host, and the others seem not to be.
     pub data_nodes: u8,
+    pub block_mib: u32,
     /// Needs `tls`.
     pub kerberos: bool,
-    /// `-Dname=value` for the first NameNode alone.
+    /// `-Dname=value` for the first NameNode alone. Hadoop 2 takes none.
     pub first_options: &'static [&'static str],
     pub jvm_flags: &'static [&'static str],
 }
@@ -85,6 +86,7 @@ impl Setup {
             rpc_port: free_port(),
             second: None,
             data_nodes: 1,
+            block_mib: 128,
             kerberos: false,
             first_options: &[],
             jvm_flags: QUICK_START,
@@ -193,7 +195,11 @@ impl Cluster {
 
     /// `kill -9` of the active one.
     pub fn kill_name_node(&self) {
-        self.name_nodes[*self.active.lock()].process.lock().take();
+        self.kill_nth_name_node(*self.active.lock());
+    }
+
+    pub fn kill_nth_name_node(&self, index: usize) {
+        self.name_nodes[index].process.lock().take();
     }
 
     /// Stops the active one in its tracks, with its connections open, as when its host is cut off.
@@ -222,9 +228,10 @@ impl Cluster {
         }
         self.name_nodes[active].wait_until("the NameNode answers", || self.log_in() && self.state().is_some());
         self.wait_until_ready(self.setup.second.is_some() && !was_running);
+        self.data_nodes[0].wait_until("HDFS takes writes", || self.takes_writes());
     }
 
-    /// Makes the other NameNode the active one, and waits until HDFS takes writes.
+    /// Makes the other NameNode the active one.
     pub fn fail_over(&self) {
         let other = 1 - *self.active.lock();
         *self.active.lock() = other;
@@ -243,7 +250,6 @@ impl Cluster {
             let id = format!("nn{}", self.active.lock());
             output_of(self.java(HA_ADMIN).args(["-transitionToActive", "--forceactive", &id]));
         }
-        self.data_nodes[0].wait_until("HDFS takes writes", || self.takes_writes());
     }
 
     /// Trades a Kerberos ticket for Hadoop's cookie, if the cluster wants one.

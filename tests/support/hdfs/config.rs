@@ -50,11 +50,13 @@ pub fn write(setup: &Setup, dir: &Path, keytab: Option<&Path>) {
     let mut hdfs = format!(
         "dfs.http.policy={}
          dfs.replication={}
+         dfs.blocksize={}m
          dfs.namenode.safemode.extension=0
          dfs.namenode.datanode.registration.ip-hostname-check=false
          dfs.heartbeat.interval=1\n",
         if setup.tls { "HTTPS_ONLY" } else { "HTTP_ONLY" },
         setup.data_nodes,
+        setup.block_mib,
     );
     for (index, (http, rpc)) in setup.name_nodes().into_iter().enumerate() {
         let suffix = setup.second.map(|_| format!(".{SERVICE}.nn{index}")).unwrap_or_default();
