@@ -13,6 +13,7 @@ pub mod flow;
 pub mod hdfs;
 pub mod interceptor;
 pub mod java;
+pub mod kafka;
 pub mod net;
 pub mod records;
 pub mod rolling;

@@ -9,11 +9,11 @@ if ! command -v cargo >/dev/null; then
 fi
 
 # need COMMAND:PACKAGE...
-# Installs the Debian package of each command that is missing, or says what to install and exits.
+# Installs the Debian package of each command, or file with an absolute path, that is missing, or says what to install and exits.
 need() {
   local pair commands=() packages=() as_root=()
   for pair in "$@"; do
-    if ! command -v "${pair%:*}" >/dev/null; then
+    if ! command -v "${pair%:*}" >/dev/null && [[ ${pair%:*} != /* || ! -e ${pair%:*} ]]; then
       commands+=("${pair%:*}")
       packages+=("${pair#*:}")
     fi

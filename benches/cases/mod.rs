@@ -5,6 +5,8 @@ mod flume_file;
 mod formats;
 mod hdfs;
 mod intercepting;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod log;
 mod network;
 mod quiet;
@@ -28,6 +30,8 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         formats::CASES,
         hdfs::CASES,
         intercepting::CASES,
+        #[cfg(feature = "kafka")]
+        kafka::CASES,
         log::CASES,
         network::CASES,
         quiet::CASES,

@@ -17,6 +17,12 @@ impl Kept {
         let is_same_reserve = old.min_free_bytes == new.min_free_bytes;
         // A change of capacity alone is made in the running channel.
         let channels = new.channels.iter().filter(|channel| {
+            if channel.options.is_shared() {
+                // It is a member of its group only while it has a sink.
+                let is_drained = |config: &AgentConfig| config.sinks.iter().any(|sink| sink.channel == channel.name);
+                return is_drained(old) == is_drained(new)
+                    && old.channels.iter().any(|old| (&old.name, old.digest) == (&channel.name, channel.digest));
+            }
             (is_same_reserve || !channel.options.uses_disk())
                 && old
                     .channels

@@ -27,11 +27,15 @@ impl WiredChannel {
         let sinks = ledger.stage(if let [(only, _)] = sinks { only.committed_marks() } else { Marks::default() });
         let OpenChannel { channel, inlet, intake } = options.open(context, ledger, sinks.clone())?;
         let intake = intake.map(|(sink, front)| Runner::new(sink, front, Some(inlet.clone()), context.clone()));
-        Ok((Self { channel, inlet, horizon: Horizon::default(), sinks }, intake))
+        let horizon = if options.is_shared() { Horizon::needing_no_source() } else { Horizon::default() };
+        Ok((Self { channel, inlet, horizon, sinks }, intake))
     }
 
     /// Only a sink that has the channel to itself commits marks.
-    pub fn runner(&self, sink: Box<dyn Sink>, is_alone: bool, context: Context) -> Runner {
+    pub fn runner(&self, mut sink: Box<dyn Sink>, is_alone: bool, context: Context) -> Runner {
+        if !is_alone {
+            sink.share_channel();
+        }
         Runner::new(sink, self.channel.clone(), is_alone.then(|| self.sinks.clone()), context)
             .looking_at(self.horizon.clone())
     }

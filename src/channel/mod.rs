@@ -1,6 +1,7 @@
 //! The channel types, one module each.
 
 mod file;
+mod kafka;
 mod memory;
 mod stored;
 
@@ -16,6 +17,7 @@ use crate::units::Size;
 pub enum ChannelOptions {
     Memory(memory::Options),
     File(file::Options),
+    Kafka(Box<kafka::Options>),
 }
 
 /// A channel that is ready for use.
@@ -28,13 +30,14 @@ pub struct OpenChannel {
 }
 
 impl ChannelOptions {
-    pub const TYPES: &[&str] = &["memory", "file"];
+    pub const TYPES: &[&str] = &["memory", "file", "kafka"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "memory" => memory::Options::read(keys).map(Self::Memory),
             "file" => file::Options::read(keys).map(Self::File),
+            "kafka" => kafka::Options::read(keys).map(Box::new).map(Self::Kafka),
             _ => None,
         }
     }
@@ -43,11 +46,17 @@ impl ChannelOptions {
         match self {
             Self::Memory(options) => options.capacity(),
             Self::File(options) => options.capacity(),
+            Self::Kafka(_) => kafka::CAPACITY,
         }
     }
 
     pub fn uses_disk(&self) -> bool {
         matches!(self, Self::File(_))
+    }
+
+    /// Whether other agents may fill it and drain it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Kafka(_))
     }
 
     /// Whether the two differ in their capacity at most.
@@ -62,7 +71,7 @@ impl ChannelOptions {
     /// The globs of the files that the channel writes outside the data folder.
     pub fn local_outputs(&self) -> Vec<String> {
         match self {
-            Self::Memory(_) => Vec::new(),
+            Self::Memory(_) | Self::Kafka(_) => Vec::new(),
             Self::File(options) => options.local_outputs(),
         }
     }
@@ -72,6 +81,7 @@ impl ChannelOptions {
         match self {
             Self::Memory(_) => Ok(()),
             Self::File(options) => options.dir.iter().try_for_each(|dir| trial.try_local_folder(dir)),
+            Self::Kafka(options) => options.try_out(trial),
         }
     }
 
@@ -85,6 +95,7 @@ impl ChannelOptions {
                 Ok(OpenChannel { channel, inlet: sinks, intake: None })
             }
             Self::File(options) => options.open(context, ledger, sinks),
+            Self::Kafka(options) => options.open(context, ledger, sinks),
         }
     }
 }

@@ -50,7 +50,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Target {
-    /// The sink or source
+    /// The sink, source or Kafka channel
     component: String,
     #[command(flatten)]
     state: StateArgs,

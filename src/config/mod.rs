@@ -11,6 +11,7 @@ mod env;
 mod findings;
 mod flume;
 mod groups;
+mod kafka_loops;
 mod overlap;
 mod print;
 pub mod reference;

@@ -49,7 +49,12 @@ pub fn check_links(
     let defined: Vec<&str> = channels.iter().map(|channel| &*channel.entry.key).collect();
     let filled = linked(agent_name, "source", "channels", sources, &defined, findings);
     let drained = linked(agent_name, "sink", "channel", sinks, &defined, findings);
-    for Entry { key: name, node, .. } in channels.iter().map(|channel| channel.entry) {
+    for Part { entry: Entry { key: name, node, .. }, kind, .. } in channels {
+        // The other end of a topic may be anywhere. A channel with a mistake in its type may be meant to be one.
+        let is_linked = [&filled, &drained].into_iter().flatten().any(|linked| linked.contains(&**name));
+        if kind.is_none_or(|kind| kind == "kafka") && is_linked {
+            continue;
+        }
         if drained.as_ref().is_some_and(|drained| !drained.contains(&**name)) {
             let message = format!("channel {name:?}: no sink drains it, so it would fill up and stop its sources");
             let help = format!("add a sink with channel = {name:?}, or remove the channel");
@@ -115,6 +120,7 @@ pub fn check_loops(
     sinks: &[Part<SinkOptions>],
     findings: &mut Findings,
 ) {
+    super::kafka_loops::check(sources, channels, sinks, findings);
     let outputs: Vec<_> =
         sinks.iter().filter_map(|sink| Some((sink, Globs::new(&sink.options.as_ref()?.local_outputs())))).collect();
     let state = data_dir.map(Globs::below).zip(agent.node.get("data_dir"));

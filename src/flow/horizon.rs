@@ -38,7 +38,10 @@ pub struct Question {
 
 /// What the sources of one channel have said, by their names. Clones share it.
 #[derive(Clone, Default)]
-pub struct Horizon(Arc<Mutex<BTreeMap<String, Testimony>>>);
+pub struct Horizon {
+    sources: Arc<Mutex<BTreeMap<String, Testimony>>>,
+    needs_no_source: bool,
+}
 
 #[derive(Default)]
 struct Testimony {
@@ -48,50 +51,56 @@ struct Testimony {
 }
 
 impl Horizon {
+    /// For a channel that others fill too, and whose own fence covers what they have put.
+    pub fn needing_no_source() -> Self {
+        Self { needs_no_source: true, ..Self::default() }
+    }
+
     /// From now on these sources count, and no others. One that has ended counts with its last answer.
     pub fn set_sources<'a>(&self, names: impl Iterator<Item = &'a str>) {
-        let mut sources = self.0.lock();
+        let mut sources = self.sources.lock();
         let mut known = std::mem::take(&mut *sources);
         sources.extend(names.map(|name| (name.to_owned(), known.remove(name).unwrap_or_default())));
     }
 
     /// A source starts, and has said nothing yet.
     pub(super) fn introduce(&self, source: &str) {
-        self.0.lock().insert(source.to_owned(), Testimony::default());
+        self.sources.lock().insert(source.to_owned(), Testimony::default());
     }
 
     pub(super) fn question_for(&self, source: &str) -> Option<Question> {
-        self.0.lock().get(source)?.question
+        self.sources.lock().get(source)?.question
     }
 
     pub(super) fn note_answer(&self, source: &str, read_ms: i64) {
-        if let Some(testimony) = self.0.lock().get_mut(source) {
+        if let Some(testimony) = self.sources.lock().get_mut(source) {
             (testimony.read_ms, testimony.obstacle) = (Some(read_ms), None);
             testimony.question.take_if(|question| question.until_ms <= read_ms);
         }
     }
 
     pub(super) fn note_obstacle(&self, source: &str, obstacle: &str) {
-        if let Some(testimony) = self.0.lock().get_mut(source) {
+        if let Some(testimony) = self.sources.lock().get_mut(source) {
             testimony.obstacle = Some(obstacle.to_owned());
         }
     }
 
     /// The time up to which all have read, if that settles the question. Those that are behind are asked.
     fn ask(&self, question: Question) -> Option<i64> {
-        let mut sources = self.0.lock();
+        let mut sources = self.sources.lock();
         for behind in sources.values_mut().filter(|source| source.read_ms < Some(question.until_ms)) {
             behind.question = Some(question);
         }
-        sources.values().map(|source| source.read_ms).min()?.filter(|&read_ms| read_ms >= question.until_ms)
+        let read_ms = sources.values().map(|source| source.read_ms).min();
+        read_ms.unwrap_or(self.needs_no_source.then(now_ms)).filter(|&read_ms| read_ms >= question.until_ms)
     }
 
     fn why_not(&self, question: Question) -> String {
-        let sources = self.0.lock();
+        let sources = self.sources.lock();
         match sources.iter().find(|(_, source)| source.read_ms < Some(question.until_ms)) {
             Some((name, Testimony { obstacle: Some(obstacle), .. })) => format!("source {name}: {obstacle}"),
             Some((name, _)) => format!("source {name} has not read that far"),
-            None if sources.is_empty() => "no source feeds its channel".into(),
+            None if sources.is_empty() && !self.needs_no_source => "no source feeds its channel".into(),
             None => "its channel still holds earlier events".into(),
         }
     }

@@ -11,6 +11,9 @@ pub trait Sink: Send {
     /// The marks of the last commit before this start. The runner drops the batches that they cover.
     fn committed_marks(&self) -> Marks;
 
+    /// Other sinks drain its channel too, so in an outage it should fail soon, and not wait with what it holds.
+    fn share_channel(&mut self) {}
+
     /// Takes back all that was written since the last commit. Also called before the first write.
     fn recover(&mut self) -> anyhow::Result<()>;
 

@@ -26,7 +26,7 @@ impl Topic {
         dir.into_iter().chain(Self::check_name(&self.name).err().map(|why| ("topic", why)))
     }
 
-    fn check_name(name: &str) -> Result<(), String> {
+    pub fn check_name(name: &str) -> Result<(), String> {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
         if name.chars().all(is_legal) && name.len() <= MAX_NAME_BYTES && !["", ".", ".."].contains(&name) {
             return Ok(());

@@ -4,17 +4,20 @@ mod avro;
 mod file;
 mod hdfs;
 mod http;
+mod kafka;
 mod log;
 mod logger;
 mod null;
 
 use crate::flow::{Context, Keys, Sink, Trial};
+use crate::kafka::{Producing, open_producer, try_producer};
 
 /// The options of one sink.
 #[derive(Clone, Debug)]
 pub enum SinkOptions {
     File(file::Options),
     Hdfs(hdfs::Options),
+    Kafka(Producing),
     Log(log::Options),
     Logger(logger::Options),
     Null,
@@ -23,13 +26,14 @@ pub enum SinkOptions {
 }
 
 impl SinkOptions {
-    pub const TYPES: &[&str] = &["file", "hdfs", "log", "logger", "null", "avro", "http"];
+    pub const TYPES: &[&str] = &["file", "hdfs", "kafka", "log", "logger", "null", "avro", "http"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "file" => file::Options::read(keys).map(Self::File),
             "hdfs" => hdfs::Options::read(keys).map(Self::Hdfs),
+            "kafka" => kafka::read(keys).map(Self::Kafka),
             "log" => log::Options::read(keys).map(Self::Log),
             "logger" => logger::Options::read(keys).map(Self::Logger),
             "null" => Some(Self::Null),
@@ -43,7 +47,7 @@ impl SinkOptions {
     pub fn local_outputs(&self) -> Vec<String> {
         match self {
             Self::File(options) => options.local_outputs(),
-            Self::Hdfs(_) | Self::Logger(_) | Self::Null => Vec::new(),
+            Self::Hdfs(_) | Self::Kafka(_) | Self::Logger(_) | Self::Null => Vec::new(),
             Self::Log(options) => options.local_outputs(),
             Self::Avro(_) | Self::Http(_) => Vec::new(),
         }
@@ -54,6 +58,7 @@ impl SinkOptions {
         match self {
             Self::File(options) => options.try_out(trial),
             Self::Hdfs(options) => options.try_out(trial),
+            Self::Kafka(options) => try_producer(options, trial),
             Self::Log(options) => options.try_out(trial),
             Self::Avro(options) => options.try_out(trial),
             Self::Http(options) => options.try_out(trial),
@@ -66,6 +71,7 @@ impl SinkOptions {
         Ok(match self {
             Self::File(options) => Box::new(file::FileSink::open(options, context)?),
             Self::Hdfs(options) => Box::new(hdfs::HdfsSink::open(options, context)?),
+            Self::Kafka(options) => open_producer(options, context)?,
             Self::Log(options) => Box::new(log::LogSink::open(options, context)?),
             Self::Logger(options) => Box::new(logger::LoggerSink::open(options, context)),
             Self::Null => Box::new(null::NullSink),

@@ -3,6 +3,7 @@
 mod avro;
 mod exec;
 mod http;
+mod kafka;
 mod log;
 mod netcat;
 mod seq;
@@ -11,11 +12,13 @@ mod syslog;
 mod tail;
 
 use crate::flow::{Context, Keys, Source, Streams, Trial};
+use crate::kafka::{Consuming, open_consumer, try_consumer};
 
 /// The options of one source.
 #[derive(Clone, Debug)]
 pub enum SourceOptions {
     Exec(exec::Options),
+    Kafka(Consuming),
     Log(log::Options),
     Seq(seq::Options),
     Spooldir(spooldir::Options),
@@ -27,12 +30,13 @@ pub enum SourceOptions {
 }
 
 impl SourceOptions {
-    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log", "seq", "netcat", "syslog", "http", "avro"];
+    pub const TYPES: &[&str] = &["tail", "spooldir", "exec", "log", "kafka", "seq", "netcat", "syslog", "http", "avro"];
 
     /// `kind` is one of [`Self::TYPES`]. `None` means that `keys` has recorded an error.
     pub fn read(kind: &str, keys: &mut impl Keys) -> Option<Self> {
         match kind {
             "exec" => exec::Options::read(keys).map(Self::Exec),
+            "kafka" => kafka::read(keys).map(Self::Kafka),
             "log" => log::Options::read(keys).map(Self::Log),
             "seq" => keys.read().map(Self::Seq),
             "spooldir" => spooldir::Options::read(keys).map(Self::Spooldir),
@@ -49,6 +53,7 @@ impl SourceOptions {
     pub fn patterns(&self) -> Vec<String> {
         match self {
             Self::Exec(options) => options.patterns(),
+            Self::Kafka(_) => Vec::new(),
             Self::Log(options) => options.patterns(),
             Self::Seq(_) => Vec::new(),
             Self::Spooldir(options) => options.patterns(),
@@ -60,7 +65,7 @@ impl SourceOptions {
     /// The globs of the files that the source leaves out although its patterns match them.
     pub fn exclusions(&self) -> Vec<String> {
         match self {
-            Self::Exec(_) | Self::Log(_) | Self::Seq(_) => Vec::new(),
+            Self::Exec(_) | Self::Kafka(_) | Self::Log(_) | Self::Seq(_) => Vec::new(),
             Self::Spooldir(options) => options.exclusions(),
             Self::Tail(options) => options.exclusions(),
             Self::Avro(_) | Self::Http(_) | Self::Netcat(_) | Self::Syslog(_) => Vec::new(),
@@ -71,6 +76,7 @@ impl SourceOptions {
     pub fn try_out(&self, trial: &mut Trial) -> anyhow::Result<()> {
         match self {
             Self::Exec(options) => options.try_out(trial),
+            Self::Kafka(options) => try_consumer(options, trial),
             Self::Log(options) => options.try_out(trial),
             Self::Seq(_) => Ok(()),
             Self::Spooldir(options) => options.try_out(trial),
@@ -86,6 +92,7 @@ impl SourceOptions {
     pub fn open(&self, context: Context, streams: Streams) -> anyhow::Result<Box<dyn Source>> {
         match self {
             Self::Exec(options) => options.open(context, streams),
+            Self::Kafka(options) => open_consumer(options, context, streams),
             Self::Log(options) => Ok(Box::new(log::LogSource::open(options, context, streams))),
             Self::Seq(options) => options.open(&context),
             Self::Spooldir(options) => options.open(context, streams),

@@ -30,6 +30,7 @@ mod flume_sources;
 mod formats;
 mod hdfs;
 mod interceptors;
+mod kafka;
 mod layers;
 mod metrics;
 mod mistakes;

@@ -126,6 +126,13 @@ impl Drop for Daemon {
     }
 }
 
+/// For the files of a server in a static, which is never dropped: they go when a pipe of this program closes.
+pub fn remove_at_exit(folder: &Path) {
+    let mut janitor = Command::new("sh");
+    janitor.args(["-c", r#"read -r _; sleep 1; rm -rf "$0""#]).arg(folder);
+    std::mem::forget(janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+}
+
 /// A loopback TCP port that no other test, in any process, will be given while this program runs.
 ///
 /// It lies below the ports of outgoing connections, so a server can stop and come back on it.

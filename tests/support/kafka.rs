@@ -26,22 +26,48 @@ pub fn dump(args: &[&str]) -> (String, Vec<String>) {
 pub struct Broker {
     home: PathBuf,
     address: String,
+    jvm_flags: &'static [&'static str],
     daemon: Option<Daemon>,
+}
+
+/// What a broker has besides its plain listener.
+pub struct Setup<'a> {
+    pub jvm_flags: &'static [&'static str],
+    /// Each with its name, its protocol, the port that it binds, and the one that it advertises.
+    pub listeners: &'a [(&'a str, &'a str, u16, u16)],
+    pub properties: &'a str,
+    pub format_args: &'a [&'a str],
+}
+
+impl Default for Setup<'_> {
+    fn default() -> Self {
+        Self { jvm_flags: QUICK_START, listeners: &[], properties: "", format_args: &[] }
+    }
 }
 
 impl Broker {
     /// Formats `home` and starts a broker there.
     pub fn start(home: &Path) -> Self {
+        Self::start_with(home, Setup::default())
+    }
+
+    pub fn start_with(home: &Path, Setup { jvm_flags, listeners, properties: more, format_args }: Setup) -> Self {
+        let list = |entry: fn(&(&str, &str, u16, u16)) -> String| listeners.iter().map(entry).collect::<String>();
+        let bound = list(|(name, _, port, _)| format!(",{name}://127.0.0.1:{port}"));
+        let advertised = list(|(name, _, _, port)| format!(",{name}://127.0.0.1:{port}"));
+        let protocols = list(|(name, protocol, ..)| format!(",{name}:{protocol}"));
         let [address, controller] = [free_port(), free_port()].map(|port| format!("127.0.0.1:{port}"));
         fs::create_dir_all(home).unwrap();
-        let mut broker = Self { home: home.to_owned(), address, daemon: None };
+        let mut broker = Self { home: home.to_owned(), address, jvm_flags, daemon: None };
         let properties = format!(
             "process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://{},CONTROLLER://{controller}
+listeners=PLAINTEXT://{0},CONTROLLER://{controller}{bound}
+advertised.listeners=PLAINTEXT://{0}{advertised}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT{protocols}
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@{controller}
-log.dirs={}
+log.dirs={1}
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
@@ -51,15 +77,22 @@ group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=200
 log.cleaner.dedupe.buffer.size=4194304
 log.initial.task.delay.ms=0
+{more}
 ",
             broker.address,
             broker.log_dir().display(),
         );
         fs::write(broker.properties(), properties).unwrap();
         let mut format = jars().java(QUICK_START, None, "kafka.tools.StorageTool");
-        output_of(format.args(["format", "-t", "c2hpcHBlci10ZXN0cy0wMQ", "-c"]).arg(broker.properties()));
+        output_of(
+            format.args(["format", "-t", "c2hpcHBlci10ZXN0cy0wMQ", "-c"]).arg(broker.properties()).args(format_args),
+        );
         broker.start_again();
         broker
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
     }
 
     fn properties(&self) -> PathBuf {
@@ -71,10 +104,15 @@ log.initial.task.delay.ms=0
     }
 
     pub fn start_again(&mut self) {
-        let mut server = jars().java(QUICK_START, None, "kafka.Kafka");
+        let mut server = jars().java(self.jvm_flags, None, "kafka.Kafka");
         let daemon =
             self.daemon.insert(Daemon::start(server.arg(self.home.join("server.properties")), &self.home.join("log")));
         daemon.wait_until("the broker listens", || std::net::TcpStream::connect(&self.address).is_ok());
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.daemon = None;
     }
 
     /// An orderly stop.

@@ -80,7 +80,7 @@ impl Shelf {
     /// Every sink and source that has state in the data folder, such as `sink k1`, with its shelf if it has one.
     pub fn all(disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<BTreeMap<String, Option<Self>>> {
         let mut all = BTreeMap::new();
-        for kind in ["sink", "source"] {
+        for kind in ["sink", "source", "channel"] {
             let folder = data_dir.join(format!("{kind}s"));
             for name in if_found(disk.list(&folder))?.unwrap_or_default() {
                 all.insert(
@@ -89,6 +89,8 @@ impl Shelf {
                 );
             }
         }
+        // Only a Kafka channel rejects events.
+        all.retain(|name, shelf| shelf.is_some() || !name.starts_with("channel"));
         Ok(all)
     }
 

@@ -8,6 +8,7 @@ pub const TYPES: &[Type] = &[
     Type { alias: "memory", class: "channel.MemoryChannel", translate: memory },
     Type { alias: "file", class: "channel.file.FileChannel", translate: file },
     Type { alias: "spillablememory", class: "channel.SpillableMemoryChannel", translate: spillable },
+    Type { alias: "", class: "channel.kafka.KafkaChannel", translate: super::kafka::channel },
 ];
 
 /// For where Flume counts only events.

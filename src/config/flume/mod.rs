@@ -13,6 +13,7 @@ mod groups;
 mod hdfs;
 mod hdfs_files;
 mod interceptors;
+mod kafka;
 mod lacking;
 mod listeners;
 mod native;

@@ -13,6 +13,7 @@ pub const TYPES: &[Type] = &[
     Type { alias: "null", class: "sink.NullSink", translate: null },
     Type { alias: "avro", class: "sink.AvroSink", translate: super::senders::avro },
     Type { alias: "http", class: "sink.http.HttpSink", translate: super::senders::http },
+    Type { alias: "", class: "sink.kafka.KafkaSink", translate: super::kafka::sink },
 ];
 
 fn logger(sink: &Component) {

@@ -21,6 +21,7 @@ pub const TYPES: &[Type] = &[
     },
     Type { alias: "http", class: "source.http.HTTPSource", translate: super::listeners::http },
     Type { alias: "avro", class: "source.AvroSource", translate: super::listeners::avro },
+    Type { alias: "", class: "source.kafka.KafkaSource", translate: super::kafka::source },
 ];
 
 fn seq(source: &Component) {

@@ -1,0 +1,213 @@
+//! The partitions that a consumer holds, each as a stream, and where in each it goes on.
+//!
+//! The group's offset follows the stream's floor, so it lags behind what the stages have. The stream is what makes a
+//! restart exact, but it holds only while the offsets mean what they meant. So each commit names a *lineage*: a
+//! random id, chosen by the member that first finds an offset without one, as after a reset by an operator or when
+//! the topic was made anew. A saved stream counts only if its lineage is the group's.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::member::{GroupOffset, GroupOffsets, Offsets, Partition};
+use crate::event::{Batch, Mark, Position, StreamId, random_id};
+use crate::flow::{Outlet, Streams};
+use crate::telemetry::{Incident, Meter};
+
+const DELETED_UNREAD: Incident = Incident::loss("records_deleted_unread");
+const REPLACED: Incident = Incident::warning("partitions_replaced");
+
+/// What the ledger keeps of a stream.
+#[derive(Serialize, Deserialize)]
+struct Detail {
+    group: String,
+    topic: String,
+    partition: i32,
+    lineage: u64,
+}
+
+pub struct Lane {
+    stream: StreamId,
+    /// The offset to read next.
+    pub next: u64,
+    /// Offsets at which a batch has to end.
+    cuts: VecDeque<u64>,
+    /// Where `--once` ends.
+    pub end: u64,
+    lineage: u64,
+    /// The group's offset when the partition was assigned.
+    group_offset: u64,
+}
+
+impl Lane {
+    /// Where a batch that begins at `offset` has to end.
+    pub fn limit_from(&mut self, offset: u64) -> u64 {
+        while self.cuts.pop_front_if(|cut| *cut <= offset).is_some() {}
+        self.cuts.front().map_or(self.end, |&cut| cut.min(self.end))
+    }
+
+    /// `batch` has all that the partition holds between the last one and `next`.
+    pub fn send(&mut self, batch: Batch, next: u64, outlet: &mut Outlet) {
+        self.next = next;
+        outlet.send(batch.with_mark(Mark { stream: self.stream, position: Position::at(next) }));
+    }
+
+    /// Goes past offsets that have no record for us.
+    pub fn skip_to(&mut self, offset: u64, outlet: &mut Outlet) {
+        if offset.min(self.end) > self.next {
+            self.send(Batch::empty(), offset.min(self.end), outlet);
+        }
+    }
+}
+
+/// What the cluster says of partitions that have just been assigned.
+pub struct Survey {
+    pub beginnings: Offsets,
+    pub ends: Offsets,
+    pub group: GroupOffsets,
+}
+
+pub struct Lanes {
+    pub streams: Streams,
+    pub held: BTreeMap<Partition, Lane>,
+    group: String,
+    meter: Meter,
+    /// How far this source had sent the streams that it has let go of. That is still on its way to the stages.
+    sent: BTreeMap<StreamId, u64>,
+}
+
+impl Lanes {
+    pub fn new(streams: Streams, group: &str, meter: Meter) -> Self {
+        let (held, sent) = Default::default();
+        Self { streams, held, group: group.to_owned(), meter, sent }
+    }
+
+    fn saved(&self) -> io::Result<BTreeMap<Partition, (StreamId, u64)>> {
+        let ours = self.streams.load::<Detail>()?.into_iter().filter(|(_, detail)| detail.group == self.group);
+        Ok(ours.map(|(id, one)| (Partition { topic: one.topic, number: one.partition }, (id, one.lineage))).collect())
+    }
+
+    /// The offset from which some stage needs the stream, and the offsets beyond it that other stages are at.
+    fn resumption(&self, stream: StreamId) -> (u64, Vec<u64>) {
+        let floor = self.streams.floor(stream).unwrap_or_default().offset;
+        let next = self.sent.get(&stream).map_or(floor, |&sent| sent.max(floor));
+        (next, self.streams.cuts_after(stream, next).iter().map(|cut| cut.offset).collect())
+    }
+
+    fn furthest(&self, stream: StreamId) -> u64 {
+        let (next, cuts) = self.resumption(stream);
+        cuts.last().map_or(next, |&cut| cut)
+    }
+
+    /// Starts a lineage in each partition that needs one. They have to be committed before [`Lanes::take_up`].
+    pub fn found_lineages(&mut self, survey: &Survey, skips: impl Fn(&str) -> bool) -> io::Result<GroupOffsets> {
+        // Edits that an error has left unsaved come first, so that none is made twice.
+        self.streams.save()?;
+        let (saved, mut founded) = (self.saved()?, GroupOffsets::new());
+        for ((partition, &beginning), &end) in survey.beginnings.iter().zip(survey.ends.values()) {
+            let repeat = |why: &str| {
+                self.meter.report(REPLACED, 1, format_args!("{partition} {why}, so it is read from its start"));
+                beginning
+            };
+            let saved = saved.get(partition);
+            let offset = match survey.group.get(partition) {
+                None if saved.is_some() => repeat("was made anew, or the group's offset has expired"),
+                None if skips(&partition.topic) => end,
+                None => beginning,
+                Some(group) => {
+                    let ours = saved.filter(|(_, lineage)| Some(*lineage) == group.lineage);
+                    if ours.map_or(0, |(stream, _)| self.furthest(*stream)).max(group.offset) > end {
+                        repeat("is shorter than what was read of it before")
+                    } else if group.lineage.is_none() {
+                        group.offset
+                    } else {
+                        continue;
+                    }
+                }
+            };
+            founded.insert(partition.clone(), GroupOffset { offset, lineage: Some(random_id()) });
+        }
+        Ok(founded)
+    }
+
+    /// Returns the offsets to read from. Each partition of `survey` has a lineage by now.
+    pub fn take_up(&mut self, survey: &Survey, is_once: bool, outlet: &mut Outlet) -> io::Result<Offsets> {
+        let (saved, mut streams) = (self.saved()?, Vec::new());
+        for (partition, group) in &survey.group {
+            let lineage = group.lineage.unwrap_or_default();
+            streams.push(match saved.get(partition) {
+                Some(&(stream, known)) if known == lineage => stream,
+                other => {
+                    other.iter().for_each(|(stream, _)| self.streams.retire(*stream));
+                    let Partition { topic, number } = partition.clone();
+                    let detail = Detail { group: self.group.clone(), topic, partition: number, lineage };
+                    self.streams.add(Position::at(group.offset), &detail)?
+                }
+            });
+        }
+        self.streams.save()?;
+        let mut starts = Offsets::new();
+        for ((partition, group), stream) in survey.group.iter().zip(streams) {
+            let (beginning, (next, cuts)) = (survey.beginnings[partition], self.resumption(stream));
+            let read = self.furthest(stream).max(group.offset);
+            if read < beginning {
+                let message = format!("{partition}: offsets {read} to {} were deleted unread", beginning - 1);
+                self.meter.report(DELETED_UNREAD, beginning - read, message);
+            }
+            let start = next.max(group.offset).max(beginning);
+            let end = if is_once { survey.ends[partition].max(start) } else { u64::MAX };
+            let (lineage, group_offset) = (group.lineage.unwrap_or_default(), group.offset);
+            let mut lane = Lane { stream, next, cuts: cuts.into(), end, lineage, group_offset };
+            lane.skip_to(start, outlet);
+            tracing::info!("{}: reading {partition} from offset {start}", self.meter);
+            self.held.insert(partition.clone(), lane);
+            starts.insert(partition.clone(), start);
+        }
+        Ok(starts)
+    }
+
+    pub fn let_go(&mut self, partitions: &[Partition]) {
+        let lanes = partitions.iter().filter_map(|partition| self.held.remove(partition));
+        self.sent.extend(lanes.map(|lane| (lane.stream, lane.next)));
+    }
+
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.held.keys().cloned().collect()
+    }
+
+    pub fn positions(&self) -> Offsets {
+        self.held.iter().map(|(partition, lane)| (partition.clone(), lane.next)).collect()
+    }
+
+    /// How many offsets are left to read before `ends`.
+    pub fn behind(&self, ends: &Offsets) -> u64 {
+        self.held.iter().filter_map(|(partition, lane)| ends.get(partition)?.checked_sub(lane.next)).sum()
+    }
+
+    fn delivered(&self, lane: &Lane) -> u64 {
+        self.streams.floor(lane.stream).unwrap_or_default().offset.max(lane.group_offset)
+    }
+
+    /// Whether the stages have committed all that was read of `partitions`.
+    pub fn are_drained(&self, partitions: &[Partition]) -> bool {
+        partitions.iter().filter_map(|one| self.held.get(one)).all(|lane| self.delivered(lane) >= lane.next)
+    }
+
+    /// The offsets that the group may have.
+    pub fn to_commit(&self) -> GroupOffsets {
+        let offset_of = |lane: &Lane| GroupOffset { offset: self.delivered(lane), lineage: Some(lane.lineage) };
+        self.held.iter().map(|(partition, lane)| (partition.clone(), offset_of(lane))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_of_the_first_release_is_read() {
+        let saved: Detail = serde_json::from_str(include_str!("../../../tests/fixtures/kafka-stream-v1.json")).unwrap();
+        assert_eq!((&*saved.group, &*saved.topic, saved.partition, saved.lineage), ("g", "logs", 3, u64::MAX));
+    }
+}

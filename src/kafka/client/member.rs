@@ -1,0 +1,281 @@
+//! One librdkafka consumer, and the questions that it puts to the cluster.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use parking_lot::Mutex;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::errand::Errand;
+use super::voice::{Voice, speaks_through_voice};
+use crate::kafka::Topics;
+
+/// The metadata of our commits is this and the lineage, in hexadecimal.
+const SIGNATURE: &str = "shipper ";
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Partition {
+    pub topic: String,
+    pub number: i32,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.number)
+    }
+}
+
+pub type Offsets = BTreeMap<Partition, u64>;
+/// Topics, each with its number of partitions.
+pub type Sizes = BTreeMap<String, usize>;
+pub type GroupOffsets = BTreeMap<Partition, GroupOffset>;
+
+/// The group's offset in a partition.
+#[derive(Clone, Copy, PartialEq)]
+pub struct GroupOffset {
+    pub offset: u64,
+    /// `None` if something else has committed it.
+    pub lineage: Option<u64>,
+}
+
+/// The group waits until [`Member::assign`] or [`Member::unassign`] answers it.
+#[derive(Clone)]
+pub enum Rebalance {
+    Assign(Vec<Partition>),
+    Revoke(Vec<Partition>),
+}
+
+#[derive(Default)]
+pub struct Mailbox {
+    pub voice: Voice,
+    rebalance: Mutex<Option<Rebalance>>,
+    is_closing: AtomicBool,
+}
+
+speaks_through_voice!(Mailbox);
+
+impl ConsumerContext for Mailbox {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let partitions = partitions_of(list).map(|(partition, _)| partition).collect();
+        *self.rebalance.lock() = Some(match kind {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(partitions),
+            _ => Rebalance::Revoke(partitions),
+        });
+        if self.is_closing.load(Relaxed) {
+            decline(consumer);
+        }
+    }
+}
+
+type Client = BaseConsumer<Mailbox>;
+
+fn is_cooperative(client: &Client) -> bool {
+    matches!(client.rebalance_protocol(), RebalanceProtocol::Cooperative)
+}
+
+fn assign(client: &Client, list: &TopicPartitionList) -> KafkaResult<()> {
+    if is_cooperative(client) { client.incremental_assign(list) } else { client.assign(list) }
+}
+
+fn unassign(client: &Client, list: &TopicPartitionList) -> KafkaResult<()> {
+    if is_cooperative(client) { client.incremental_unassign(list) } else { client.unassign() }
+}
+
+/// Answers a waiting rebalance by reading nothing, so that the consumer can close.
+fn decline(client: &Client) {
+    let rebalance = client.context().rebalance.lock().take();
+    let _ = match rebalance {
+        Some(Rebalance::Assign(partitions)) => assign(client, &list_at(&partitions, Offset::End)),
+        Some(Rebalance::Revoke(partitions)) => unassign(client, &list_at(&partitions, Offset::Invalid)),
+        None => Ok(()),
+    };
+}
+
+fn list_of<'a>(offsets: impl IntoIterator<Item = (&'a Partition, Offset)>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets {
+        // Only a negative offset is refused.
+        let _ = list.add_partition(&partition.topic, partition.number).set_offset(offset);
+    }
+    list
+}
+
+fn list_at<'a>(partitions: impl IntoIterator<Item = &'a Partition>, offset: Offset) -> TopicPartitionList {
+    list_of(partitions.into_iter().map(|partition| (partition, offset)))
+}
+
+fn list_from(offsets: &Offsets) -> TopicPartitionList {
+    list_of(offsets.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset.cast_signed()))))
+}
+
+fn partitions_of(list: &TopicPartitionList) -> impl Iterator<Item = (Partition, Option<GroupOffset>)> {
+    list.elements().into_iter().map(|element| {
+        let offset = element.offset().to_raw().and_then(|offset| u64::try_from(offset).ok());
+        let lineage = element.metadata().strip_prefix(SIGNATURE).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        let offset = offset.map(|offset| GroupOffset { offset, lineage });
+        (Partition { topic: element.topic().to_owned(), number: element.partition() }, offset)
+    })
+}
+
+fn offsets_of(list: &TopicPartitionList) -> Offsets {
+    partitions_of(list).filter_map(|(partition, known)| Some((partition, known?.offset))).collect()
+}
+
+fn sound(list: TopicPartitionList) -> anyhow::Result<TopicPartitionList> {
+    for element in list.elements() {
+        element.error().with_context(|| format!("{}-{}", element.topic(), element.partition()))?;
+    }
+    Ok(list)
+}
+
+/// Clones share the client. Dropping the last one waits for the brokers.
+#[derive(Clone)]
+pub struct Member(pub Arc<Client>);
+
+impl Member {
+    pub fn open(config: &ClientConfig, speaker: impl ToString) -> anyhow::Result<Self> {
+        let mailbox = Mailbox { voice: Voice::new(speaker), ..Mailbox::default() };
+        Ok(Self(Arc::new(config.create_with_context(mailbox).context("cannot set up the client")?)))
+    }
+
+    /// Runs `work` on a thread of its own.
+    pub fn errand<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Self) -> anyhow::Result<T> + Send + 'static,
+    ) -> Errand<T> {
+        let member = self.clone();
+        Errand::start(|| work(member))
+    }
+
+    /// Takes in what librdkafka has to say. Not for a consumer that has partitions.
+    pub fn listen(&self) {
+        let mut heard = usize::MAX;
+        while std::mem::replace(&mut heard, self.voice().heard()) != heard {
+            self.0.poll(Duration::ZERO);
+        }
+    }
+
+    pub fn voice(&self) -> &Voice {
+        &self.0.context().voice
+    }
+
+    /// What the last poll has brought from the group. It stays until it is answered.
+    pub fn rebalance(&self) -> Option<Rebalance> {
+        self.0.context().rebalance.lock().clone()
+    }
+
+    pub fn assign(&self, starts: &Offsets) -> KafkaResult<()> {
+        *self.0.context().rebalance.lock() = None;
+        assign(&self.0, &list_from(starts))
+    }
+
+    pub fn unassign(&self, partitions: &[Partition]) -> KafkaResult<()> {
+        *self.0.context().rebalance.lock() = None;
+        let list = list_at(partitions, Offset::Invalid);
+        // A pause would outlast the assignment.
+        self.0.resume(&list).and(unassign(&self.0, &list))
+    }
+
+    pub fn subscribe(&self, topics: &Sizes) -> KafkaResult<()> {
+        self.0.subscribe(&topics.keys().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    pub fn pause(&self) -> KafkaResult<()> {
+        self.0.pause(&self.0.assignment()?)
+    }
+
+    /// A pause throws away what was fetched, and librdkafka knows where to go on only if some of it was read.
+    pub fn resume(&self, starts: &Offsets) -> anyhow::Result<()> {
+        if !starts.is_empty() {
+            let list = list_from(starts);
+            self.0.resume(&list)?;
+            sound(self.0.seek_partitions(list, ANSWER_WITHIN)?)?;
+        }
+        Ok(())
+    }
+
+    /// How far each partition has been polled, transaction markers included.
+    pub fn positions(&self) -> KafkaResult<Offsets> {
+        Ok(offsets_of(&self.0.position()?))
+    }
+
+    pub fn commit(&self, offsets: &GroupOffsets, mode: CommitMode) -> KafkaResult<()> {
+        let list = list_from(&offsets.iter().map(|(partition, group)| (partition.clone(), group.offset)).collect());
+        for (mut element, group) in list.elements().into_iter().zip(offsets.values()) {
+            element.set_metadata(format!("{SIGNATURE}{:x}", group.lineage.unwrap_or_default()));
+        }
+        if offsets.is_empty() { Ok(()) } else { self.0.commit(&list, mode) }
+    }
+
+    pub fn group_offsets(&self, partitions: &[Partition]) -> anyhow::Result<GroupOffsets> {
+        if partitions.is_empty() {
+            return Ok(GroupOffsets::new());
+        }
+        let list = sound(self.0.committed_offsets(list_at(partitions, Offset::Invalid), ANSWER_WITHIN)?)?;
+        Ok(partitions_of(&list).filter_map(|(partition, known)| Some((partition, known?))).collect())
+    }
+
+    /// `edge` is the beginning or the end. The answer has every partition.
+    pub fn edges(&self, partitions: &[Partition], edge: Offset) -> anyhow::Result<Offsets> {
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        let edges = offsets_of(&sound(self.0.offsets_for_times(list_at(partitions, edge), ANSWER_WITHIN)?)?);
+        match partitions.iter().find(|partition| !edges.contains_key(partition)) {
+            Some(partition) => bail!("the broker has not said where {partition} begins and ends"),
+            None => Ok(edges),
+        }
+    }
+
+    /// The number of partitions of a topic, or `None` if there is no such topic.
+    pub fn partition_count(&self, topic: &str) -> anyhow::Result<Option<usize>> {
+        let metadata = self.0.fetch_metadata(Some(topic), ANSWER_WITHIN).context("no broker answers")?;
+        let found = metadata.topics().first().ok_or_else(|| anyhow!("the broker has left out topic {topic}"))?;
+        match found.error().map(RDKafkaErrorCode::from) {
+            None => Ok(Some(found.partitions().len())),
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
+            Some(code) => bail!("topic {topic}: {code}"),
+        }
+    }
+
+    /// Those of `topics` that exist. A pattern is matched here, since librdkafka has only POSIX's syntax.
+    pub fn existing(&self, topics: &Topics) -> anyhow::Result<Sizes> {
+        if let Topics::Named(names) = topics {
+            let existing = |name: &String| Ok(self.partition_count(name)?.map(|count| (name.clone(), count)));
+            return names.iter().map(existing).filter_map(Result::transpose).collect();
+        }
+        let metadata = self.0.fetch_metadata(None, ANSWER_WITHIN).context("no broker answers")?;
+        let matching = metadata.topics().iter().filter(|topic| topics.contains(topic.name()));
+        Ok(matching.map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect())
+    }
+
+    /// Lets go of a client that is in no group, without waiting for it.
+    pub fn close_unseen(self) {
+        Errand::start(|| {
+            drop(self);
+            Ok(())
+        });
+    }
+
+    /// A static member keeps its partitions for the session's timeout, unless it `leaves`.
+    pub fn close(self, leaves: bool) {
+        self.0.context().is_closing.store(true, Relaxed);
+        decline(&self.0);
+        if leaves {
+            self.0.unsubscribe();
+            while self.0.assignment().is_ok_and(|assigned| assigned.count() > 0) {
+                self.0.poll(Duration::from_millis(10));
+            }
+            // It tells the group once its fetches have stopped, and no longer if it is closing by then.
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+}

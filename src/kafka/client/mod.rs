@@ -1,0 +1,20 @@
+//! The producer and the consumer, on librdkafka.
+
+mod config;
+mod consumer;
+mod deliveries;
+mod errand;
+mod events;
+mod lanes;
+mod member;
+mod producer;
+mod records;
+mod session;
+mod stores;
+mod trial;
+mod voice;
+
+pub use config::{check_property, knows_property};
+pub use consumer::open_consumer;
+pub use producer::open_producer;
+pub use trial::{try_consumer, try_producer};

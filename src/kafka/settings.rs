@@ -1,0 +1,230 @@
+//! What a producer or a consumer is to do, and the keys that several components have.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Properties, Role};
+use crate::event::{Template, Zone};
+use crate::flow::Keys;
+use crate::java::Regex;
+use crate::segment_log::Topic;
+
+const DEFAULT_PORT: u16 = 9092;
+
+#[derive(Clone, Debug)]
+pub struct Producing {
+    pub brokers: Brokers,
+    pub properties: Properties,
+    pub layout: Layout,
+    pub topic: Template,
+    pub time_zone: Zone,
+    pub topic_header: Option<String>,
+    pub partition: Option<u16>,
+    pub partition_header: Option<String>,
+    pub record_time: RecordTime,
+    pub timestamp_header: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Consuming {
+    pub brokers: Brokers,
+    pub layout: Layout,
+    pub topics: Topics,
+    pub group: Group,
+    pub topic_header: Option<String>,
+    pub position_headers: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Brokers {
+    /// Some of the cluster's brokers, each as `"host:port"`.
+    bootstrap_servers: Vec<String>,
+}
+
+impl Brokers {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let written = keys.read::<Self>()?.bootstrap_servers;
+        let written = written.iter().flat_map(|list| list.split([',', ' '])).filter(|address| !address.is_empty());
+        let mut bootstrap_servers = Vec::new();
+        for address in written {
+            match host_and_port(address) {
+                Some(address) => bootstrap_servers.push(address),
+                None => {
+                    keys.error(
+                        "bootstrap_servers",
+                        format!("{address:?} is not a broker's address, as in kafka1:9092"),
+                    );
+                    return None;
+                }
+            }
+        }
+        if bootstrap_servers.is_empty() {
+            keys.error("bootstrap_servers", "name at least one broker, as in kafka1:9092");
+        }
+        Some(Self { bootstrap_servers })
+    }
+
+    /// Whether the two have an address in common, and so are surely one cluster.
+    pub fn meets(&self, other: &Self) -> bool {
+        let plain = |address: &String| address.replace("localhost:", "127.0.0.1:");
+        self.bootstrap_servers.iter().any(|ours| other.bootstrap_servers.iter().any(|one| plain(one) == plain(ours)))
+    }
+}
+
+impl std::fmt::Display for Brokers {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.bootstrap_servers.join(","))
+    }
+}
+
+/// Java's clients ignore a listener's name, as in `SSL://host:9093`.
+fn host_and_port(address: &str) -> Option<String> {
+    let address = address.split_once("://").map_or(address, |(_, rest)| rest).to_ascii_lowercase();
+    let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
+        Some((host, port)) => (host, port.parse().ok().filter(|&port| port > 0)?),
+        None => (&*address, DEFAULT_PORT),
+    };
+    let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-[]:%".contains(c));
+    is_host.then(|| format!("{host}:{port}"))
+}
+
+/// Who a consumer is.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub id: String,
+    pub start_at: StartAt,
+    pub properties: Properties,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct GroupKeys {
+    /// The consumer group. Agents with the same one share the partitions, and other groups get every record too.
+    group_id: String,
+    /// Where to begin at the first start, in partitions where the group has no offset.
+    #[serde(default)]
+    start_at: StartAt,
+    /// The consumer's [client properties](kafka.md#client-properties), by Java's names or librdkafka's.
+    consumer: Option<Properties>,
+}
+
+impl Group {
+    pub fn read(keys: &mut impl Keys) -> Option<Self> {
+        let GroupKeys { group_id, start_at, consumer } = keys.read()?;
+        if group_id.trim().is_empty() {
+            keys.error("group_id", "group_id is empty");
+        }
+        let properties = consumer.unwrap_or_default().resolve(Role::Consumer, keys);
+        Some(Self { id: group_id, start_at, properties })
+    }
+}
+
+/// How an event lies in a record. The `key` header is always the record's key.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Layout {
+    /// What a record's value is.
+    pub format: Format,
+    /// Whether each of an event's headers is a header of its record, and the other way round.
+    pub all_headers: bool,
+    /// Headers that are carried even without `all_headers`, as `{ name_in_the_event = "name-in-kafka" }`.
+    pub header_names: BTreeMap<String, String>,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { format: Format::Body, all_headers: true, header_names: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    /// The event's body.
+    Body,
+    /// Its headers and body, as Flume's `AvroFlumeEvent`.
+    FlumeEvent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordTime {
+    /// The event's time.
+    #[default]
+    Event,
+    /// The moment at which it is sent.
+    Sent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StartAt {
+    #[default]
+    Beginning,
+    End,
+}
+
+#[derive(Clone, Debug)]
+pub enum Topics {
+    Named(Vec<String>),
+    /// It has to match the whole name.
+    Matching(Regex),
+}
+
+impl Topics {
+    /// A pattern leaves out Kafka's own topics.
+    pub fn contains(&self, topic: &str) -> bool {
+        match self {
+            Self::Named(names) => names.iter().any(|name| name == topic),
+            Self::Matching(pattern) => pattern.is_match(topic.as_bytes()) == Ok(true) && !topic.starts_with("__"),
+        }
+    }
+
+    /// What is missing, if only the `existing` of them exist.
+    pub fn lack(&self, existing: &BTreeMap<String, usize>) -> Option<String> {
+        match self {
+            Self::Named(names) => {
+                names.iter().find(|name| !existing.contains_key(*name)).map(|name| format!("there is no topic {name}"))
+            }
+            Self::Matching(pattern) => existing.is_empty().then(|| format!("no topic matches {pattern}")),
+        }
+    }
+}
+
+impl std::fmt::Display for Topics {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Named(names) => f.write_str(&names.join(", ")),
+            Self::Matching(pattern) => write!(f, "{pattern}"),
+        }
+    }
+}
+
+pub fn check_topic(keys: &mut impl Keys, key: &str, name: &str) {
+    if let Err(why) = Topic::check_name(name) {
+        keys.error(key, why);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_as_javas_clients_read_them() {
+        for (written, read) in [
+            ("Kafka1:9093", Some("kafka1:9093")),
+            ("SASL_SSL://kafka1:9093", Some("kafka1:9093")),
+            ("kafka1", Some("kafka1:9092")),
+            ("[::1]", Some("[::1]:9092")),
+            ("[::1]:1", Some("[::1]:1")),
+            ("kafka1:", None),
+            (":9092", None),
+            ("kafka1:99999", None),
+            ("zk:2181/kafka", None),
+        ] {
+            assert_eq!(host_and_port(written).as_deref(), read, "{written}");
+        }
+    }
+}

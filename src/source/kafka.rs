@@ -1,0 +1,48 @@
+//! The `kafka` source.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::flow::Keys;
+use crate::java::Regex;
+use crate::kafka::{Brokers, Consuming, Group, Layout, Topics, check_topic};
+
+#[derive(Deserialize, JsonSchema)]
+struct Own {
+    /// The topics. Set this or `topics_regex`.
+    topics: Option<Vec<String>>,
+    /// Reads each topic whose whole name matches this Java regex, also those that are created later.
+    topics_regex: Option<String>,
+    /// The header that gets the topic's name, or `""` for none.
+    #[serde(default = "topic")]
+    topic_header: String,
+    /// Adds the headers `partition`, `offset` and `timestamp`, at some cost in speed.
+    #[serde(default)]
+    position_headers: bool,
+}
+
+fn topic() -> String {
+    "topic".into()
+}
+
+pub fn read(keys: &mut impl Keys) -> Option<Consuming> {
+    let (brokers, own) = (Brokers::read(keys), keys.read::<Own>());
+    let (group, layout) = (Group::read(keys), keys.read::<Layout>());
+    let own = own?;
+    let topics = match (own.topics.filter(|names| !names.is_empty()), own.topics_regex) {
+        (Some(names), None) => {
+            names.iter().for_each(|name| check_topic(keys, "topics", name));
+            Ok(Topics::Named(names))
+        }
+        (None, Some(pattern)) => Regex::whole(&pattern).map(Topics::Matching).map_err(|why| ("topics_regex", why)),
+        _ => Err(("topics", "set either topics or topics_regex".into())),
+    };
+    Some(Consuming {
+        topics: topics.map_err(|(key, why)| keys.error(key, why)).ok()?,
+        brokers: brokers?,
+        layout: layout?,
+        group: group?,
+        topic_header: Some(own.topic_header).filter(|name| !name.is_empty()),
+        position_headers: own.position_headers,
+    })
+}

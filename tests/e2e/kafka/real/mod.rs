@@ -1,0 +1,21 @@
+//! The tests that need the client. They share one broker, and each has topics and groups of its own.
+
+mod channel;
+mod cluster;
+mod fleet;
+mod flume;
+mod relay;
+mod security;
+mod sink;
+mod source;
+
+use crate::support::agent::Scratch;
+use crate::support::lines;
+use crate::support::wait_until;
+
+const FILES: &str = "type = 'file'\npath = 'out'";
+
+#[track_caller]
+fn wait_for_lines(scratch: &Scratch, count: u64) {
+    wait_until(&format!("{count} lines are in the files"), || lines::count(&scratch.visible("out")) >= count);
+}
