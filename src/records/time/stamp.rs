@@ -198,8 +198,9 @@ pub fn weekday_first(text: &[u8]) -> Option<Stamp> {
 }
 
 /// The whole of `text` as seconds, or milli-, micro- or nanoseconds, since the epoch. From 1973 on,
-/// its size tells which.
+/// its size tells which. A number beyond 2099 is something else, such as 20151018120000.
 pub fn epoch(text: &[u8]) -> Option<Stamp> {
+    const YEAR_2100_MS: i64 = 4_102_444_800_000;
     let text = str::from_utf8(text).ok()?;
     let (whole, thousandths) = match text.parse::<i64>() {
         Ok(whole) => (whole, 0),
@@ -208,13 +209,14 @@ pub fn epoch(text: &[u8]) -> Option<Stamp> {
             text.parse::<f64>().ok().map(|value| (value as i64, (value.fract() * 1e3 + 5e-4).min(999.0) as i64))?
         }
     };
-    Some(Stamp::Instant(match whole {
+    let ms = match whole {
         ..100_000_000 => return None,
         100_000_000..100_000_000_000 => whole * 1000 + thousandths,
         100_000_000_000..100_000_000_000_000 => whole,
         100_000_000_000_000..100_000_000_000_000_000 => whole / 1000,
         _ => whole / 1_000_000,
-    }))
+    };
+    (ms < YEAR_2100_MS).then_some(Stamp::Instant(ms))
 }
 
 /// A value that is known to be a time, in whichever form.

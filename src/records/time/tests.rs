@@ -142,6 +142,8 @@ fn a_field_holds_text_or_an_epoch_in_any_unit() {
             (r#"{"ts":1445191307123456789}"#, time),
             (r#"{"ts":0}"#, "none"),
             (r#"{"ts":99999999999}"#, "none"),
+            (r#"{"ts":20151018120000}"#, "none"),
+            (r#"{"ts":1e99}"#, "none"),
             (r#"{"ts":null}"#, "none"),
             (r#"{"in":{"ts":1445191307}}"#, "none"),
         ],
