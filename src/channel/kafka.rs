@@ -67,8 +67,15 @@ impl Options {
             timestamp_header: None,
         };
         let topics = Topics::Named(vec![own.topic]);
-        let consuming =
-            Consuming { brokers, layout, topics, group: group?, topic_header: None, position_headers: false };
+        let consuming = Consuming {
+            brokers,
+            zookeeper: None,
+            layout,
+            topics,
+            group: group?,
+            topic_header: None,
+            position_headers: false,
+        };
         Some(Self { producing, consuming })
     }
 

@@ -11,4 +11,6 @@ mod settings;
 
 pub use client::{open_consumer, open_producer, try_consumer, try_producer};
 pub use properties::{Properties, Role, is_secret};
-pub use settings::{Brokers, Consuming, Format, Group, Layout, Producing, RecordTime, StartAt, Topics, check_topic};
+pub use settings::{
+    Brokers, Consuming, Ensemble, Format, Group, Layout, Producing, RecordTime, StartAt, Topics, check_topic,
+};

@@ -12,6 +12,7 @@ use crate::java::Regex;
 use crate::segment_log::Topic;
 
 const DEFAULT_PORT: u16 = 9092;
+const ZOOKEEPER_PORT: u16 = 2181;
 
 #[derive(Clone, Debug)]
 pub struct Producing {
@@ -29,7 +30,9 @@ pub struct Producing {
 
 #[derive(Clone, Debug)]
 pub struct Consuming {
+    /// With `zookeeper`, empty until that has been asked.
     pub brokers: Brokers,
+    pub zookeeper: Option<Ensemble>,
     pub layout: Layout,
     pub topics: Topics,
     pub group: Group,
@@ -37,33 +40,34 @@ pub struct Consuming {
     pub position_headers: bool,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default)]
 pub struct Brokers {
-    /// Some of the cluster's brokers, each as `"host:port"`.
     bootstrap_servers: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct BrokerKeys {
+    /// Some of the cluster's brokers, each as `"host:port"`. Required, unless a source has `zookeeper`.
+    bootstrap_servers: Option<Vec<String>>,
 }
 
 impl Brokers {
     pub fn read(keys: &mut impl Keys) -> Option<Self> {
-        let written = keys.read::<Self>()?.bootstrap_servers;
+        let written = keys.read::<BrokerKeys>()?.bootstrap_servers.unwrap_or_default();
+        Self::at(&written).map_err(|why| keys.error("bootstrap_servers", why)).ok()
+    }
+
+    pub fn at(written: &[String]) -> Result<Self, String> {
         let written = written.iter().flat_map(|list| list.split([',', ' '])).filter(|address| !address.is_empty());
-        let mut bootstrap_servers = Vec::new();
-        for address in written {
-            match host_and_port(address) {
-                Some(address) => bootstrap_servers.push(address),
-                None => {
-                    keys.error(
-                        "bootstrap_servers",
-                        format!("{address:?} is not a broker's address, as in kafka1:9092"),
-                    );
-                    return None;
-                }
-            }
-        }
+        let read = |address| {
+            host_and_port(address, DEFAULT_PORT)
+                .ok_or_else(|| format!("{address:?} is not a broker's address, as in kafka1:9092"))
+        };
+        let bootstrap_servers: Vec<_> = written.map(read).collect::<Result<_, _>>()?;
         if bootstrap_servers.is_empty() {
-            keys.error("bootstrap_servers", "name at least one broker, as in kafka1:9092");
+            return Err("bootstrap_servers must name at least one broker, as in kafka1:9092".into());
         }
-        Some(Self { bootstrap_servers })
+        Ok(Self { bootstrap_servers })
     }
 
     /// Whether the two have an address in common, and so are surely one cluster.
@@ -79,12 +83,30 @@ impl std::fmt::Display for Brokers {
     }
 }
 
+/// The ZooKeeper of a Kafka before 4.0.
+#[derive(Clone, Debug)]
+pub struct Ensemble {
+    pub servers: Vec<String>,
+    /// The node below which Kafka's are; empty for the top.
+    pub root: String,
+}
+
+impl Ensemble {
+    pub fn parse(written: &str) -> Result<Self, String> {
+        let (servers, root) = written.split_at(written.find('/').unwrap_or(written.len()));
+        let servers = servers.split(',').map(|server| host_and_port(server.trim(), ZOOKEEPER_PORT));
+        let servers =
+            servers.collect::<Option<_>>().ok_or("write ZooKeeper's address as in zk1:2181,zk2:2181/kafka")?;
+        Ok(Self { servers, root: root.trim_end_matches('/').into() })
+    }
+}
+
 /// Java's clients ignore a listener's name, as in `SSL://host:9093`.
-fn host_and_port(address: &str) -> Option<String> {
+fn host_and_port(address: &str, default_port: u16) -> Option<String> {
     let address = address.split_once("://").map_or(address, |(_, rest)| rest).to_ascii_lowercase();
     let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
         Some((host, port)) => (host, port.parse().ok().filter(|&port| port > 0)?),
-        None => (&*address, DEFAULT_PORT),
+        None => (&*address, default_port),
     };
     let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-[]:%".contains(c));
     is_host.then(|| format!("{host}:{port}"))
@@ -224,7 +246,7 @@ mod tests {
             ("kafka1:99999", None),
             ("zk:2181/kafka", None),
         ] {
-            assert_eq!(host_and_port(written).as_deref(), read, "{written}");
+            assert_eq!(host_and_port(written, DEFAULT_PORT).as_deref(), read, "{written}");
         }
     }
 }

@@ -5,10 +5,12 @@ use serde::Deserialize;
 
 use crate::flow::Keys;
 use crate::java::Regex;
-use crate::kafka::{Brokers, Consuming, Group, Layout, Topics, check_topic};
+use crate::kafka::{Brokers, Consuming, Ensemble, Group, Layout, Topics, check_topic};
 
 #[derive(Deserialize, JsonSchema)]
 struct Own {
+    /// In place of `bootstrap_servers`, [a ZooKeeper that lists them](kafka.md#the-source), like `"zk1:2181,zk2:2181/kafka"`.
+    zookeeper: Option<String>,
     /// The topics. Set this or `topics_regex`.
     topics: Option<Vec<String>>,
     /// Reads each topic whose whole name matches this Java regex, also those that are created later.
@@ -26,9 +28,16 @@ fn topic() -> String {
 }
 
 pub fn read(keys: &mut impl Keys) -> Option<Consuming> {
-    let (brokers, own) = (Brokers::read(keys), keys.read::<Own>());
+    let is_listed = keys.has("zookeeper") && !keys.has("bootstrap_servers");
+    let brokers = if is_listed { Some(Brokers::default()) } else { Brokers::read(keys) };
+    let own = keys.read::<Own>();
     let (group, layout) = (Group::read(keys), keys.read::<Layout>());
     let own = own?;
+    let zookeeper = own.zookeeper.map(|written| match is_listed {
+        true => Ensemble::parse(&written),
+        false => Err("set either bootstrap_servers or zookeeper".into()),
+    });
+    let zookeeper = zookeeper.transpose().map_err(|why| keys.error("zookeeper", why)).ok();
     let topics = match (own.topics.filter(|names| !names.is_empty()), own.topics_regex) {
         (Some(names), None) => {
             names.iter().for_each(|name| check_topic(keys, "topics", name));
@@ -40,6 +49,7 @@ pub fn read(keys: &mut impl Keys) -> Option<Consuming> {
     Some(Consuming {
         topics: topics.map_err(|(key, why)| keys.error(key, why)).ok()?,
         brokers: brokers?,
+        zookeeper: zookeeper?,
         layout: layout?,
         group: group?,
         topic_header: Some(own.topic_header).filter(|name| !name.is_empty()),

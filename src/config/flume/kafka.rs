@@ -9,7 +9,11 @@ use crate::kafka::{Role, is_secret};
 const GROUP: &str = "flume";
 
 pub fn source(source: &Component) {
-    common(source, "kafka.bootstrap.servers", "useFlumeEventFormat", false);
+    match (source.text("zookeeperConnect"), source.text("kafka.bootstrap.servers")) {
+        (Some(zookeeper), None) => source.set("zookeeper", zookeeper),
+        _ => brokers(source, "kafka.bootstrap.servers"),
+    }
+    common(source, "useFlumeEventFormat", false);
     let pattern = source.text("kafka.topics.regex");
     let names =
         if pattern.is_some() { source.text("kafka.topics|topic") } else { source.required("kafka.topics|topic") };
@@ -48,7 +52,8 @@ fn may_show_position_headers(source: &Component) -> bool {
 }
 
 pub fn channel(channel: &Component) {
-    common(channel, "kafka.bootstrap.servers|brokerList", "parseAsFlumeEvent", true);
+    brokers(channel, "kafka.bootstrap.servers|brokerList");
+    common(channel, "parseAsFlumeEvent", true);
     channel.set_or("topic", channel.text("kafka.topic|topic"), "flume-channel");
     producer(channel, None);
     let from_smallest = channel.flag("readSmallestOffset");
@@ -57,7 +62,8 @@ pub fn channel(channel: &Component) {
 }
 
 pub fn sink(sink: &Component) {
-    common(sink, "kafka.bootstrap.servers|brokerList", "useFlumeEventFormat", false);
+    brokers(sink, "kafka.bootstrap.servers|brokerList");
+    common(sink, "useFlumeEventFormat", false);
     sink.set_or("topic", sink.text("kafka.topic|topic"), "default-flume-topic");
     let topic_header = sink.text("topicHeader");
     if sink.flag("allowTopicOverride").is_none_or(|allowed| *allowed) {
@@ -69,19 +75,16 @@ pub fn sink(sink: &Component) {
     sink.without_effect(&["flumeBatchSize", "batchSize"]);
 }
 
-fn common(component: &Component, brokers_key: &str, format_key: &str, is_packed_by_default: bool) {
-    component.set("type", "kafka");
-    match component.text("zookeeperConnect") {
-        Some(zookeeper) if component.text(brokers_key).is_none() => {
-            let help = format!("add {}kafka.bootstrap.servers = HOST:9092", component.prefix);
-            component.error(&zookeeper.span, "shipper does not ask ZooKeeper for the brokers", help);
-        }
-        zookeeper => {
-            let message = "zookeeperConnect has no effect: offsets that are only in ZooKeeper are not taken over";
-            zookeeper.iter().for_each(|zookeeper| component.warn(&zookeeper.span, message, "remove it"));
-            component.set("bootstrap_servers", component.required(brokers_key));
-        }
+fn brokers(component: &Component, key: &str) {
+    if let Some(zookeeper) = component.text("zookeeperConnect") {
+        let message = "zookeeperConnect has no effect: offsets that are only in ZooKeeper are not taken over";
+        component.warn(&zookeeper.span, message, "remove it");
     }
+    component.set("bootstrap_servers", component.required(key));
+}
+
+fn common(component: &Component, format_key: &str, is_packed_by_default: bool) {
+    component.set("type", "kafka");
     let is_packed = component.flag(format_key).map_or(is_packed_by_default, |flag| *flag);
     component.set("format", is_packed.then_some("flume_event"));
     component.set("all_headers", false);

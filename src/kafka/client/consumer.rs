@@ -10,14 +10,14 @@ use rdkafka::consumer::CommitMode;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::config;
 use super::errand::Errand;
 use super::lanes::Lanes;
-use super::member::{GroupOffsets, Member, Sizes};
+use super::member::{GroupOffsets, Member, Partition, Sizes};
 use super::session::{POLL, READING, Session};
+use super::{config, zookeeper};
 use crate::event::{host, random_id};
 use crate::flow::{Context, Outlet, Source, Stop, Streams};
-use crate::kafka::{Consuming, StartAt};
+use crate::kafka::{Consuming, Ensemble, StartAt};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// For the last commit. Without it the group only lags behind the ledger.
@@ -57,6 +57,17 @@ fn subscription(settings: &Consuming) -> String {
     format!("{}: {}", settings.group.id, settings.topics)
 }
 
+/// Gives the group the offsets that it has only in ZooKeeper.
+fn take_over(scout: &Member, ensemble: &Ensemble, group: &str, topics: &Sizes) -> anyhow::Result<()> {
+    let mut partitions = Vec::new();
+    for (topic, &count) in topics {
+        partitions.extend((0..count as i32).map(|number| Partition { topic: topic.clone(), number }));
+    }
+    let in_kafka = scout.group_offsets(&partitions)?;
+    partitions.retain(|partition| !in_kafka.contains_key(partition));
+    Ok(scout.take_over(&zookeeper::offsets(ensemble, group, &partitions)?)?)
+}
+
 impl Consumer {
     /// From now on a partition without an offset is a new one, and is read whole.
     pub(super) fn note_started(&mut self) -> std::io::Result<()> {
@@ -69,9 +80,18 @@ impl Consumer {
 
     /// Those of the topics that exist.
     fn scout(&mut self, stop: &Stop) -> anyhow::Result<Sizes> {
-        let scout = Member::open(&config::consumer(&self.settings)?, &self.context.meter)?;
-        let topics = self.settings.topics.clone();
-        let errand = scout.errand(move |scout| scout.existing(&topics));
+        self.settings = zookeeper::with_brokers(&self.settings)?;
+        let (mut config, Consuming { topics, group, zookeeper, .. }) =
+            (config::consumer(&self.settings)?, self.settings.clone());
+        let old_offsets = zookeeper.filter(|_| self.note.started != subscription(&self.settings));
+        if old_offsets.is_some() {
+            config.set("group.id", &group.id);
+        }
+        let scout = Member::open(&config, &self.context.meter)?;
+        let errand = scout.errand(move |scout| {
+            let topics = scout.existing(&topics)?;
+            old_offsets.map_or(Ok(()), |ensemble| take_over(&scout, &ensemble, &group.id, &topics)).map(|()| topics)
+        });
         let outcome = loop {
             let outcome = errand.outcome(POLL);
             scout.listen();

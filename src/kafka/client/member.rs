@@ -215,6 +215,11 @@ impl Member {
         if offsets.is_empty() { Ok(()) } else { self.0.commit(&list, mode) }
     }
 
+    /// Commits offsets that another consumer has reached.
+    pub fn take_over(&self, offsets: &Offsets) -> KafkaResult<()> {
+        if offsets.is_empty() { Ok(()) } else { self.0.commit(&list_from(offsets), CommitMode::Sync) }
+    }
+
     pub fn group_offsets(&self, partitions: &[Partition]) -> anyhow::Result<GroupOffsets> {
         if partitions.is_empty() {
             return Ok(GroupOffsets::new());

@@ -13,6 +13,7 @@ mod session;
 mod stores;
 mod trial;
 mod voice;
+mod zookeeper;
 
 pub use config::{check_property, knows_property};
 pub use consumer::open_consumer;

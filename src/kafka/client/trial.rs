@@ -3,8 +3,8 @@
 use anyhow::anyhow;
 use rdkafka::ClientConfig;
 
-use super::config;
 use super::member::Member;
+use super::{config, zookeeper};
 use crate::event::{Clock, Round, now_ms};
 use crate::flow::Trial;
 use crate::kafka::{Consuming, Producing};
@@ -23,7 +23,8 @@ pub fn try_producer(settings: &Producing, trial: &mut Trial) -> anyhow::Result<(
 }
 
 pub fn try_consumer(settings: &Consuming, trial: &mut Trial) -> anyhow::Result<()> {
-    let topics = ask(config::consumer(settings)?, |member| member.existing(&settings.topics))?;
+    let topics =
+        ask(config::consumer(&zookeeper::with_brokers(settings)?)?, |member| member.existing(&settings.topics))?;
     for (topic, count) in &topics {
         trial.note(format_args!("reads topic {topic}, which has {count} partition(s), in group {}", settings.group.id));
     }

@@ -113,7 +113,9 @@ fn a_flume_file_gets_flumes_defaults() {
     assert_eq!([&sink["topic"], &sink["topic_header"], &sink["producer"]["linger.ms"]], ["out", "to", "7"]);
 
     let old = FLUME_SOURCE.replace("kafka.bootstrap.servers", "zookeeperConnect");
-    with_flume_file(&["check", "-f"], &old, FLUME_SINK).expect_code(2).expect_log("does not ask ZooKeeper");
+    with_flume_file(&["convert"], &old, FLUME_SINK).expect_code(0).expect_output("zookeeper = ");
+    let both = format!("{SOURCE}\ntopics = ['a']\nzookeeper = '127.0.0.1:2'");
+    check(&pipeline(&both, MEMORY, SINK)).expect_code(2).expect_log("set either bootstrap_servers or zookeeper");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod relay;
 mod security;
 mod sink;
 mod source;
+mod zookeeper;
 
 use crate::support::agent::Scratch;
 use crate::support::lines;
