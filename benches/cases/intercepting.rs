@@ -49,8 +49,7 @@ fn digest_after(input: &Input, change: impl Fn(Vec<u8>) -> Option<Vec<u8>>) -> D
 }
 
 fn beside_flume(bench: &Bench) {
-    // A smaller input, since Flume runs it for each row.
-    let input = &bench.mixed_input(bench.lines() / 4, 1);
+    let input = bench.input();
     let regex = |pattern| regex::bytes::RegexBuilder::new(pattern).unicode(false).build().unwrap();
     let (unwanted, address) = (regex(r"WARN|\s404\s(?s:.)"), regex(r"(\d+\.\d+\.\d+)\.\d+"));
     let filtered = digest_after(input, |line| (!unwanted.is_match(&line)).then_some(line));
