@@ -172,7 +172,8 @@ fn lines_that_overflow_a_blocked_log_are_counted() {
     let _disks = ["out", "state"].map(|name| SmallDisk::mount(&scratch, name, 64));
     scratch.append("agent.toml", format!("file_prefix = '{}'\n", "x".repeat(150)));
     scratch.write("conf/shipper.toml", "log_level = 'debug'");
-    scratch.write("app.log", lines::numbered(0..3000));
+    // The lines that tell of opened files are alone more than the queue and the pipe hold.
+    scratch.write("app.log", lines::numbered(0..5500));
     let mut pipe = open_pipe(&scratch);
     let _agent = start(&scratch, "pipe", &["--conf", "conf"]);
     read_until(&mut pipe, |log| log.contains("lines are missing here"));
