@@ -18,9 +18,6 @@ const STALL_LIMIT: Duration = Duration::from_secs(60);
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
 /// For this long after their last work, components are still letting go of buffers.
 const SETTLING: Duration = Duration::from_secs(10);
-/// Each commit copies all the marks that are kept, so when this many have gathered, floors are saved more often.
-const MANY_MARKS: usize = 2048;
-const HASTY_INTERVAL: Duration = Duration::from_millis(200);
 const SAVING: &str = "saving positions";
 
 pub(super) struct Supervisor {
@@ -40,7 +37,7 @@ impl Supervisor {
         self.handle.announce(&Phase::Running);
 
         let mut next_housekeeping = started + HOUSEKEEPING_INTERVAL;
-        let (mut progress, mut hasty_until) = ((0, started), started);
+        let mut progress = (0, started);
         let mut has_run_dry = false;
         while !self.handle.is_stopping() && !has_run_dry {
             let first = self.requests.recv_timeout(next_housekeeping.saturating_duration_since(Instant::now()));
@@ -54,14 +51,9 @@ impl Supervisor {
             }
             if next_housekeeping <= Instant::now() {
                 self.handle.meter().heartbeat().beat();
-                let is_hasty = self.pipeline.ledger.marks_kept() > MANY_MARKS;
                 self.keep_house(&mut progress);
                 self.handle.meter().heartbeat().rest();
-                if is_hasty {
-                    hasty_until = Instant::now() + HOUSEKEEPING_INTERVAL;
-                }
-                let interval = if Instant::now() < hasty_until { HASTY_INTERVAL } else { HOUSEKEEPING_INTERVAL };
-                next_housekeeping = Instant::now() + interval;
+                next_housekeeping = Instant::now() + HOUSEKEEPING_INTERVAL;
             }
             if self.pipeline.has_failed() {
                 self.handle.stop("a component has failed");

@@ -63,10 +63,6 @@ impl Marks {
         self.0.iter().map(|(&stream, &position)| Mark { stream, position })
     }
 
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

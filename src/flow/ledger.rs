@@ -151,11 +151,6 @@ impl Ledger {
         self.0.journal.lock().commit(vec![Edit::Rename { from: from.into(), to: to.into() }])
     }
 
-    /// The most marks that one stage keeps because their floors have yet to be saved, or to rise.
-    pub fn marks_kept(&self) -> usize {
-        self.0.progress.lock().stages.iter().map(Marks::len).max().unwrap_or(0)
-    }
-
     /// Saves the floors that have risen, and lets the stages forget the marks that are no longer needed.
     pub fn save_floors(&self) -> io::Result<()> {
         let mut journal = self.0.journal.lock();
