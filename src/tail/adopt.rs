@@ -8,6 +8,7 @@ use super::generation::Key;
 use super::identity::{Landmarks, Status, age};
 use super::reconcile::Attempt;
 use super::record::{Form, Gap, Name, Presence, Reason, Record, Role};
+use super::rewrite::Likeness;
 use super::rotation::{self, Kinship};
 use super::sighting::{Opened, Sighting, link_target};
 use super::start::Lines;
@@ -78,8 +79,14 @@ impl Tailer {
         modified < since && !(is_archive && id.is_born_since(since) && may_be_of_followed_file())
     }
 
+    /// Whether an old file is also known to have existed by then.
+    pub(super) fn was_there_first(&self, chain: &Name, sighting: &Sighting) -> bool {
+        let Status { id, stamp, .. } = sighting.status;
+        self.followed_since(chain, sighting).is_some_and(|since| id.is_born_by(since - 1) && stamp.modified < since)
+    }
+
     /// When the chain's pattern was first followed. `None` if the file itself lies within the patterns.
-    pub(super) fn followed_since(&self, chain: &Name, sighting: &Sighting) -> Option<i64> {
+    fn followed_since(&self, chain: &Name, sighting: &Sighting) -> Option<i64> {
         let label = self.label_for(chain, sighting);
         let pattern = self.settings.pattern_of(label.as_ref().unwrap_or(chain))?;
         self.table.note.patterns.get(&pattern.text()).copied().filter(|_| !self.settings.wants(&sighting.path))
@@ -290,7 +297,11 @@ impl Tailer {
             let is_sure = is_source(&record.path) || record.has_live_name() || record.presence != Presence::Named;
             let original = if let Role::TwinOf(original) = record.role { original } else { key };
             if (is_sure || (is_young && self.has_scanned)) && self.is_copy_of(key, landmarks)? {
-                return Ok(if is_sure { Verdict::TwinOf(original) } else { Verdict::Wait });
+                return Ok(match is_sure.then(|| self.weigh_copy(key, sighting, landmarks, is_young)) {
+                    Some(Likeness::Twin) => Verdict::TwinOf(original),
+                    Some(Likeness::Earlier) => Verdict::New,
+                    Some(Likeness::Undecided) | None => Verdict::Wait,
+                });
             }
         }
         Ok(Verdict::New)

@@ -12,12 +12,12 @@ use super::rotation;
 use super::sighting::{Opened, Sighting, link_target};
 use crate::telemetry::Incident;
 
-const ASSUMED_COPY: Incident = Incident::warning("copies_assumed");
+pub const ASSUMED_COPY: Incident = Incident::warning("copies_assumed");
 
 /// How far the clocks of a file and its copy, and our saved record of them, may disagree.
 const CLOCK_SLACK: i64 = Duration::from_secs(3).as_nanos() as i64;
 /// Files that agree beyond this share more than a banner.
-const LONGEST_BANNER: u64 = 32 << 10;
+pub const LONGEST_BANNER: u64 = 32 << 10;
 
 /// How much of a generation a file must hold to be taken for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,13 +124,10 @@ impl Tailer {
             || sighting.path.parent() != record.path.parent();
         let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
         // What was rotated before the first start may begin with the banner that is all we have seen of the live log.
-        let was_there_first = || {
-            let since = self.followed_since(chain, sighting).filter(|_| record.has_live_name());
-            !self.is_twin(key, sighting)
-                && since.is_some_and(|since| status.id.is_born_by(since - 1) && status.stamp.modified < since)
-        };
+        let is_earlier =
+            || record.has_live_name() && !self.is_twin(key, sighting) && self.was_there_first(chain, sighting);
         let fits = match share {
-            Share::Whole => (later_by >= -CLOCK_SLACK || is_packed_from(record, sighting)) && !was_there_first(),
+            Share::Whole => (later_by >= -CLOCK_SLACK || is_packed_from(record, sighting)) && !is_earlier(),
             Share::Beginning => {
                 record.presence == Presence::Truncated && later_by <= CLOCK_SLACK && !self.is_old(chain, sighting)
             }

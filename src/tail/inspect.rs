@@ -106,7 +106,8 @@ impl Tailer {
         }
         let is_first_sight = record.landmarks.is_empty() && !landmarks.is_empty();
         let has_grown = stamp.length > record.stamp.length;
-        if record.role == Role::Aged && stamp.modified != record.stamp.modified {
+        let is_written = stamp.modified != record.stamp.modified;
+        if record.role == Role::Aged && is_written {
             record.role = Role::Shipped;
         }
         let has_changed = record.stamp != stamp || record.landmarks != landmarks;
@@ -120,6 +121,9 @@ impl Tailer {
             self.table.save_before_reading(key);
         } else if has_changed {
             self.table.touch(key);
+        }
+        if is_written && !has_grown && !self.outdated_twins(self.table[key].record.chain()).is_empty() {
+            self.suspect(self.table[key].record.chain().clone());
         }
         self.enqueue(key);
         Ok(())

@@ -35,6 +35,7 @@ mod reader;
 mod reconcile;
 mod record;
 mod retire;
+mod rewrite;
 mod rotation;
 mod settings;
 mod sighting;

@@ -62,6 +62,7 @@ impl Tailer {
                 self.enqueue(key);
             }
         }
+        self.outdated_twins(&chain).into_iter().for_each(|twin| self.table.discard(twin));
         if self.homes_lost != homes_lost {
             // A copy is made before its original goes, so only a later listing is sure to show it.
             suspicion.since = Instant::now();

@@ -199,6 +199,77 @@ fn a_job_that_writes_the_same_line_each_day_loses_none() {
     });
 }
 
+/// The clock that stamps files moves in ticks.
+fn write_in_a_later_tick(case: &Case, text: &[u8]) {
+    let stamped = || {
+        case.write("clock", "tick");
+        case.path("clock").metadata().unwrap().modified().unwrap()
+    };
+    let before = stamped();
+    wait_until("the clock has moved", || stamped() > before);
+    case.append(LOG, text);
+}
+
+#[test]
+fn a_log_that_is_truncated_and_given_the_same_lines_unseen_loses_none() {
+    for (day, extension) in [(numbered(0..2), None), (numbered(0..2), Some("gz")), (numbered(0..5000), None)] {
+        each_way(|case| {
+            let next_day = || {
+                case.copy_and_truncate();
+                extension.inspect(|extension| case.compress("logs/app.log.1", extension));
+                write_in_a_later_tick(case, &day);
+            };
+            case.write(LOG, &day);
+            case.once();
+            for days in [1, 1, 3] {
+                (0..days).for_each(|_| next_day());
+                case.once().expect_log("both are shipped");
+            }
+            assert_same(&case.published("out"), &day.repeat(6));
+
+            let agent = case.start();
+            while_frozen(&agent, next_day);
+            case.finish_with_text(agent, &day.repeat(7));
+        });
+    }
+}
+
+#[test]
+fn a_known_copy_is_shipped_once_its_log_is_given_the_same_lines_unseen() {
+    each_way_with("paths = ['logs/*.log']", |case| {
+        case.log(LOG, 0..2);
+        case.once();
+        case.write("logs/app.log.1", case.read(LOG));
+        case.expect_after_once(2);
+
+        case.write("logs/other.log", "other\n");
+        let agent = case.start();
+        let before = [&numbered(0..2)[..], b"other\n"].concat();
+        case.wait_for_text(&before);
+        while_frozen(&agent, || {
+            case.write(LOG, "");
+            write_in_a_later_tick(case, &numbered(0..2));
+        });
+        case.finish_with_text(agent, &[before, numbered(0..2)].concat());
+    });
+}
+
+#[test]
+fn a_touch_repeats_nothing_and_a_short_copy_that_may_be_a_banner_is_named() {
+    each_way(|case| {
+        case.log(LOG, 0..2);
+        case.once();
+        write_in_a_later_tick(case, b"");
+        case.backdate(LOG, Duration::ZERO);
+        case.expect_after_once(2);
+
+        case.write("logs/app.log.1", case.read(LOG));
+        write_in_a_later_tick(case, &numbered(2..4));
+        case.once().expect_log("app.log.1 is taken for a copy of the beginning of");
+        case.expect_after_once(4);
+    });
+}
+
 #[test]
 fn tiny_and_empty_files_are_files_too() {
     each_way_with("paths = ['logs/*.log']", |case| {

@@ -1,0 +1,74 @@
+//! A log that is copied, truncated and filled with the same lines between two looks.
+//!
+//! Its length and content are as before, and only the times tell: it was written after its copy, and has not grown. The
+//! copy is then shipped as a file of its own, and stands for the lines that the log has a second time.
+
+use std::time::Duration;
+
+use super::Tailer;
+use super::claim::{ASSUMED_COPY, LONGEST_BANNER};
+use super::generation::Key;
+use super::identity::{Landmarks, Stamp, age};
+use super::record::{Name, Record, Role};
+use super::sighting::Sighting;
+use crate::telemetry::Incident;
+
+const REWRITTEN: Incident = Incident::warning("files_rewritten");
+
+/// A write sets a file's time before its length, so one that is under way looks like a rewrite.
+const WRITE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What the times say of a file that holds a beginning of a generation.
+pub enum Likeness {
+    Twin,
+    /// It holds lines that the log has been given again.
+    Earlier,
+    Undecided,
+}
+
+/// Only the time of change tells when a copy was finished: `cp -p` and logrotate's archives get an earlier time of writing.
+fn is_written_after(log: &Record, copy: Stamp) -> bool {
+    log.has_live_name() && copy.changed < log.stamp.modified.min(log.stamp.changed)
+}
+
+fn is_rewritten_after(log: &Record, copy: Stamp, text: &Landmarks) -> bool {
+    is_written_after(log, copy) && !text.is_empty() && text.tip == log.landmarks.tip && text.tip.offset == log.length()
+}
+
+impl Tailer {
+    /// `sighting` has these `landmarks`, which the generation's file has too. `is_young` if we saw it being made.
+    pub(super) fn weigh_copy(&self, key: Key, sighting: &Sighting, landmarks: &Landmarks, is_young: bool) -> Likeness {
+        let (log, path, stamp) = (&self.table[key].record, &sighting.path, sighting.status.stamp);
+        let name = &log.path;
+        if is_rewritten_after(log, stamp, landmarks) {
+            if self.once.is_none() && age(log.stamp.changed) < WRITE_PATIENCE {
+                return Likeness::Undecided;
+            }
+            let message = format_args!(
+                "{name} was written after it was copied to {path}, and both have the same lines; both are shipped, \
+                 which repeats them if it was only touched"
+            );
+            self.meter.report(REWRITTEN, 1, message);
+            return Likeness::Earlier;
+        }
+        if !is_young && is_written_after(log, stamp) && landmarks.tip.offset <= LONGEST_BANNER {
+            let message = format_args!(
+                "{path} is taken for a copy of the beginning of {name}, and is not shipped; if {name} was truncated \
+                 and began with the same {} bytes again, they are shipped only once",
+                landmarks.tip.offset
+            );
+            self.meter.report(ASSUMED_COPY, 1, message);
+        }
+        Likeness::Twin
+    }
+
+    /// The copies that were taken for twins of the chain's live file before it was rewritten.
+    pub(super) fn outdated_twins(&self, chain: &Name) -> Vec<Key> {
+        let Some(live) = self.table.at(chain) else { return Vec::new() };
+        let is_outdated = |&key: &Key| {
+            let copy = &self.table[key].record;
+            copy.role == Role::TwinOf(live) && is_rewritten_after(&self.table[live].record, copy.stamp, &copy.landmarks)
+        };
+        self.table.chain(chain).iter().copied().filter(is_outdated).collect()
+    }
+}
