@@ -1,7 +1,7 @@
 //! `shipper stop`.
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::locate::StateArgs;
 use super::{Outcome, output, remote, wording};
@@ -23,8 +23,10 @@ pub fn run(args: Args) -> Outcome {
     };
     let name = remote::answer(&mut client)?;
     // The agent's own `stop_timeout` bounds this.
+    let asked = Instant::now();
     while DataDir::is_in_use(&data_dir)? {
-        std::thread::sleep(Duration::from_millis(1));
+        // A quick stop is seen at once, and a slow one is not polled hard.
+        std::thread::sleep((asked.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(100)));
     }
     output::print(format_args!("agent {name} has stopped\n"))?;
     Ok(ExitCode::SUCCESS)

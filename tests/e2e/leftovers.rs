@@ -21,6 +21,16 @@ fn after_a_run(config: &str) -> Scratch {
     scratch
 }
 
+/// An agent that rolls at ten lines, and was killed with five more under way.
+fn after_a_crash(config: &str) -> Scratch {
+    let scratch = Scratch::with_agent(config);
+    let agent = scratch.start();
+    scratch.append("app.log", numbered(0..15));
+    wait_until("the first file is published", || lines::count(&scratch.published("out")) == 10);
+    agent.kill();
+    scratch
+}
+
 #[test]
 fn renamed_components_ship_nothing_again() {
     let scratch = Scratch::with_pipeline(TAIL, TO_TODAY);
@@ -39,12 +49,7 @@ fn renamed_components_ship_nothing_again() {
 fn a_sink_that_is_renamed_after_a_crash_publishes_what_it_had() {
     for channel in ["type = 'memory'", "type = 'file'"] {
         let original = pipeline(TAIL, channel, &format!("{TO_TODAY}\nroll_count = 10"));
-        let scratch = Scratch::with_agent(&original);
-        let agent = scratch.start();
-        scratch.append("app.log", numbered(0..15));
-        wait_until("the first file is published", || lines::count(&scratch.published("out")) == 10);
-        agent.kill();
-
+        let scratch = after_a_crash(&original);
         scratch.write("agent.toml", original.replace("sinks.k1", "sinks.archive"));
         scratch.append("app.log", numbered(15..20));
         scratch.once().expect_log("sink archive: takes over the unpublished files of k1");
@@ -71,12 +76,7 @@ fn a_renamed_hdfs_sink_takes_over_the_spool_unless_two_could() {
 #[test]
 fn what_a_removed_sink_holds_is_reported_and_kept() {
     let original = pipeline(TAIL, MEMORY, &format!("{TO_TODAY}\nroll_count = 10"));
-    let scratch = Scratch::with_agent(&original);
-    let agent = scratch.start();
-    scratch.append("app.log", numbered(0..15));
-    wait_until("the first file is published", || lines::count(&scratch.published("out")) == 10);
-    agent.kill();
-
+    let scratch = after_a_crash(&original);
     scratch
         .write("agent.toml", [source("r2", "other.log", &["c1"]), channel("c1"), sink("k2", "c1", "other")].concat());
     scratch.once().expect_log("sink k1 is no longer configured but holds");

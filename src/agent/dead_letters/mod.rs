@@ -44,9 +44,8 @@ pub fn open_log(disk: Arc<dyn Disk>, dir: &Path, meter: Meter) -> io::Result<Que
 /// A runner's side of the dead letters. It opens their log when it first needs to.
 pub(super) struct DeadLetters {
     queue: Option<Queue>,
+    /// The letters of each batch have one reason.
     waiting: Vec<Batch>,
-    /// Those of the waiting letters, each with the number of letters in a row that have it.
-    reasons: Vec<(Arc<str>, u64)>,
     replay: Replay,
     next_look: Instant,
 }
@@ -54,8 +53,7 @@ pub(super) struct DeadLetters {
 impl DeadLetters {
     /// `committed` are the sink's marks from before this start.
     pub fn new(committed: Marks) -> Self {
-        let (queue, waiting, reasons) = Default::default();
-        Self { queue, waiting, reasons, replay: Replay::new(committed), next_look: Instant::now() }
+        Self { queue: None, waiting: Vec::new(), replay: Replay::new(committed), next_look: Instant::now() }
     }
 
     /// Notes what the sink rejected of a batch with these marks.
@@ -70,7 +68,6 @@ impl DeadLetters {
             let mut letters = BatchBuilder::with_capacity(alike.iter().map(|one| one.body.len() + 1).sum());
             alike.iter().for_each(|one| letters.push(&one.body, one.time_ms, None));
             self.waiting.push(letters.finish(headers.iter().chain([(REASON_HEADER, &**reason)]).chain(ours).collect()));
-            self.reasons.push((reason.clone(), alike.len() as u64));
         }
     }
 
@@ -124,7 +121,6 @@ impl DeadLetters {
     /// Forgets what is waiting, because its batches will be written again.
     pub fn clear(&mut self) {
         self.waiting.clear();
-        self.reasons.clear();
     }
 
     /// Stores what is waiting, and returns how many events and bytes of text that was.
@@ -144,9 +140,10 @@ impl DeadLetters {
         self.with_log(context, |queue| {
             letters.iter().try_for_each(|batch| queue.append(batch)).and_then(|()| queue.commit(marks))
         })?;
-        for (reason, count) in &self.reasons {
+        for batch in &letters {
+            let reason = batch.headers().get(REASON_HEADER).unwrap_or_default();
             let message = format_args!("{reason}; the event is kept in {}", dir.display());
-            context.meter.report_each(DEAD_LETTERED, *count, message);
+            context.meter.report_each(DEAD_LETTERED, batch.len() as u64, message);
         }
         self.clear();
         let total = |size: fn(&Batch) -> usize| letters.iter().map(size).sum::<usize>() as u64;
