@@ -191,3 +191,23 @@ fn window(memory: &[u8], offset: u64) -> Range<usize> {
     let aligned = memory.as_ptr().align_offset(PAGE);
     aligned + (offset % PAGE as u64) as usize..aligned + STAGING_BYTES
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::{Disk, PRIVATE_FILE, RealDisk};
+
+    #[test]
+    fn a_trickle_touches_little_of_the_memory() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        let mut appender = Appender::new(RealDisk.create(&path, PRIVATE_FILE).unwrap(), 0, true);
+        let (line, mut staging) = ([b'x'; 1000], Staging::default());
+        for _ in 0..3000 {
+            appender.append(&line, &mut staging).unwrap();
+            staging.flush().unwrap();
+        }
+        assert!(staging.memory.len() <= 2 * PAGE + line.len());
+        assert_eq!(std::fs::read(path).unwrap(), line.repeat(3000));
+    }
+}

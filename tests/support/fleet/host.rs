@@ -6,7 +6,6 @@ use std::fs;
 use super::network::{Cut, Link, Network};
 use crate::support::agent::{AGENT, Process, Scratch, pipeline};
 use crate::support::small_disk::SmallDisk;
-use crate::support::usage::assert_flat;
 use crate::support::wait_until;
 
 /// The source, the channel and the sink.
@@ -116,9 +115,10 @@ impl Host {
         println!("{}: {:?}", self.name, self.agent.lock().counts);
     }
 
-    pub fn assert_flat(&self) {
+    /// What was noted of the earlier and the later time.
+    pub fn report_usage(&self) -> [[u64; 3]; 2] {
         let usage = self.agent.lock().usage.map(Option::unwrap);
         println!("{}: KiB, descriptors, state bytes: {usage:?}", self.name);
-        assert_flat(usage);
+        usage
     }
 }

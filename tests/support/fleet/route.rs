@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::Plan;
@@ -10,6 +11,7 @@ use super::host::{Host, Outage};
 use super::network::Cut;
 use crate::support::hdfs::Folder;
 use crate::support::soak::Application;
+use crate::support::usage::assert_flat;
 use crate::support::wait_until;
 
 const LINES_PER_SECOND: u32 = 500;
@@ -45,7 +47,7 @@ impl<'a> Route<'a> {
             for (host, outage) in round.chain(later_turns) {
                 for _ in 0..upsets {
                     self.upset(host, &mut random, "");
-                    self.pass(Duration::from_millis(random.u64(100..3000)));
+                    self.watch(Duration::from_millis(random.u64(100..3000)));
                 }
                 self.catch_up();
                 let seconds = if outage == Outage::FullDisk { full_disk_seconds } else { cut_seconds.next().unwrap() };
@@ -82,13 +84,13 @@ impl<'a> Route<'a> {
         self.tell(host, &format!("{outage:?} for {length:?}"));
         let logged = host.log().len();
         let mut meanwhile = || {
-            self.pass(length / 2);
+            sleep(length / 2);
             self.expect_first_warning(host, outage, logged);
             if host.counted("kills and reloads in outages") == 0 || random.bool() {
                 self.upset(host, random, " in the outage");
                 host.count("kills and reloads in outages");
             }
-            self.pass(length / 2);
+            sleep(length / 2);
         };
         match outage {
             Outage::Cut(cut) => {
@@ -114,11 +116,11 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// Lets time pass, and watches what the agents use.
-    fn pass(&self, length: Duration) {
+    /// Lets time pass, and notes what the agents use. That is not for an outage, in which a sink may have no client.
+    fn watch(&self, length: Duration) {
         let end = Instant::now() + length;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
-            std::thread::sleep(left.min(Duration::from_millis(500)));
+            sleep(left.min(Duration::from_millis(500)));
             if let Some(time) = COMPARED.iter().position(|time| time.contains(&self.part_done())) {
                 self.hosts.iter().for_each(|host| host.note_usage(time));
             }
@@ -129,7 +131,7 @@ impl<'a> Route<'a> {
     fn catch_up(&self) {
         let (since, written) = (Instant::now(), self.application.bytes.load(Relaxed));
         wait_until(&format!("HDFS has what {} had", self.hosts[0].name), || {
-            self.pass(Duration::from_millis(500));
+            sleep(Duration::from_millis(500));
             self.folder.stored_bytes().0 as u64 >= written
         });
         self.tell(&self.hosts[0], &format!("HDFS has caught up in {:.1?}", since.elapsed()));
@@ -148,7 +150,8 @@ impl<'a> Route<'a> {
         }
         if self.plan.duration.is_some() {
             assert!(rotations > 30, "no log has been rotated away");
-            self.hosts.iter().for_each(Host::assert_flat);
+            let usages: Vec<_> = self.hosts.iter().map(Host::report_usage).collect();
+            usages.into_iter().for_each(assert_flat);
         }
     }
 }
