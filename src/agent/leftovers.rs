@@ -14,7 +14,7 @@ use super::dead_letters::Shelf;
 use crate::channel;
 use crate::config::AgentConfig;
 use crate::disk::{Disk, PRIVATE_FILE, if_found};
-use crate::flow::Ledger;
+use crate::flow::{Ledger, Table};
 use crate::rolling::Placement;
 use crate::telemetry::{Incident, Meter};
 
@@ -156,8 +156,8 @@ pub(super) fn report_undelivered(
 }
 
 /// All that a stopped agent has read and not delivered, in words.
-pub fn undelivered(disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<Vec<String>> {
-    let channels = channel::undelivered_in(data_dir, &**disk)?.into_iter();
+pub fn undelivered(saved: Table, disk: &Arc<dyn Disk>, data_dir: &Path) -> io::Result<Vec<String>> {
+    let channels = channel::undelivered(saved.streams.into_values(), &**disk)?.into_iter();
     let mut held: Vec<_> = channels.map(|(dir, events)| format!("{events} events in {}", dir.display())).collect();
     let sinks = Kind::Sink.folder_in(data_dir);
     for name in if_found(disk.list(&sinks))?.unwrap_or_default() {

@@ -7,7 +7,7 @@ mod stored;
 
 use std::sync::Arc;
 
-pub use stored::{undelivered, undelivered_in};
+pub use stored::undelivered;
 
 use crate::flow::{Capacity, Channel, Context, Keys, Ledger, Sink, Stage, Trial};
 use crate::units::Size;

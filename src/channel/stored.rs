@@ -186,11 +186,6 @@ impl Backlog {
     }
 }
 
-/// [`undelivered`] for all streams of an agent, which may be running.
-pub fn undelivered_in(data_dir: &Path, disk: &(dyn Disk + 'static)) -> io::Result<Vec<(PathBuf, u64)>> {
-    undelivered(Ledger::read(disk, data_dir)?.into_iter().flat_map(|table| table.streams.into_values()), disk)
-}
-
 /// The folders of the queues among `streams`, each with the number of events that it still holds.
 pub fn undelivered(
     streams: impl IntoIterator<Item = StreamRecord>,

@@ -11,6 +11,7 @@ use super::{Outcome, output};
 use crate::agent::dead_letters::Shelf;
 use crate::channel;
 use crate::disk::RealDisk;
+use crate::flow::Ledger;
 use crate::tail::SourceAccount;
 
 const COLUMNS: [&str; 6] = ["SIZE", "DELIVERED", "WAITING", "FILTERED", "DEAD-LETTER", "LOST"];
@@ -36,11 +37,12 @@ pub fn run(args: Args) -> Outcome {
     let mut dead = dead_bytes(&data_dir)?;
     let mut report = Report::default();
     report.line(COLUMNS, "FILE");
-    for source in SourceAccount::read_all(&RealDisk, &data_dir)? {
+    let saved = Ledger::read(&RealDisk, &data_dir)?;
+    for source in SourceAccount::all_in(&saved)? {
         report.add_source(&source, &mut dead);
     }
     report.line(report.totals, "in all");
-    for (dir, events) in channel::undelivered_in(&data_dir, &RealDisk)? {
+    for (dir, events) in channel::undelivered(saved.streams.into_values(), &RealDisk)? {
         report
             .remark(format_args!("of what was delivered, {events} events still wait in the channel {}", dir.display()));
     }

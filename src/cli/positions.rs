@@ -11,7 +11,7 @@ use super::locate::StateArgs;
 use super::{Failure, Outcome, output, positions_export};
 use crate::agent::data_dir::DataDir;
 use crate::disk::RealDisk;
-use crate::flow::Ledger;
+use crate::flow::{Ledger, Table};
 use crate::tail::SourceAccount;
 use crate::telemetry::Meter;
 
@@ -49,15 +49,15 @@ pub fn run(args: Args) -> Outcome {
     let data_dir = args.state.find()?;
     let target = args.rewind.as_deref().or(args.skip.as_deref());
     let _lock = target.map(|_| DataDir::lock(&data_dir)).transpose().map_err(Failure::Refused)?;
-    let sources = chosen_sources(&data_dir, args.source.as_deref())?;
+    let sources = chosen_sources(&Ledger::read(&RealDisk, &data_dir)?, args.source.as_deref())?;
     match target {
         Some(path) => change(&sources, path, args.rewind.is_some(), &data_dir),
         None => Ok(output::print(list(&sources, args.json)).map(|()| ExitCode::SUCCESS)?),
     }
 }
 
-pub(super) fn chosen_sources(data_dir: &Path, name: Option<&str>) -> Result<Vec<SourceAccount>, Failure> {
-    let mut sources = SourceAccount::read_all(&RealDisk, data_dir)?;
+pub(super) fn chosen_sources(saved: &Table, name: Option<&str>) -> Result<Vec<SourceAccount>, Failure> {
+    let mut sources = SourceAccount::all_in(saved)?;
     if let Some(name) = name {
         sources.retain(|source| source.name == name);
         if sources.is_empty() {
@@ -76,7 +76,7 @@ fn list(sources: &[SourceAccount], as_json: bool) -> String {
     for (source, file) in sources.iter().flat_map(|source| source.files.iter().map(|file| (&source.name, file))) {
         let (offset, behind, state, path) = (file.offset, file.waiting(), file.state(), file.path());
         let _ = if as_json {
-            let path = path.to_string_lossy();
+            let (path, state) = (path.to_string_lossy(), state.to_string());
             writeln!(
                 text,
                 "{}",

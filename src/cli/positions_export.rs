@@ -12,6 +12,7 @@ use super::{Failure, Outcome, output};
 use crate::agent::data_dir::DataDir;
 use crate::agent::undelivered;
 use crate::disk::RealDisk;
+use crate::flow::{Ledger, Table};
 use crate::tail::{FlumePosition, SourceAccount};
 
 /// Flume may run as another user.
@@ -33,8 +34,9 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let data_dir = args.state.find()?;
     let _lock = DataDir::lock(&data_dir).map_err(Failure::Refused)?;
-    let sources = chosen_sources(&data_dir, args.source.as_deref())?;
-    let json = export(&sources, &data_dir).map_err(Failure::Refused)?;
+    let saved = Ledger::read(&RealDisk, &data_dir)?;
+    let sources = chosen_sources(&saved, args.source.as_deref())?;
+    let json = export(&sources, saved, &data_dir).map_err(Failure::Refused)?;
     let Some(path) = &args.output else { return Ok(output::print(json + "\n").map(|()| ExitCode::SUCCESS)?) };
     RealDisk::shared().write_atomically(&std::path::absolute(path)?, json.as_bytes(), FILE_MODE)?;
     output::print(format_args!(
@@ -45,8 +47,8 @@ pub fn run(args: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn export(sources: &[SourceAccount], data_dir: &Path) -> Result<String> {
-    let held = undelivered(&RealDisk::shared(), data_dir)?;
+fn export(sources: &[SourceAccount], saved: Table, data_dir: &Path) -> Result<String> {
+    let held = undelivered(saved, &RealDisk::shared(), data_dir)?;
     ensure!(
         held.is_empty(),
         "Flume would go on behind events that shipper has not delivered: {}; deliver them first, with shipper agent \
@@ -58,7 +60,7 @@ fn export(sources: &[SourceAccount], data_dir: &Path) -> Result<String> {
     for source in sources {
         let advice = || format!("source {}: run shipper agent --once first", source.name);
         for position in source.flume_positions().with_context(advice)? {
-            let (other, name) = match by_file.entry(position.file.clone()) {
+            let (other, name) = match by_file.entry(position.file.clone().into_os_string()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
                     new.insert((position, &source.name));

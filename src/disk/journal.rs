@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crc_fast::{CrcAlgorithm, Digest};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::{Disk, File, PRIVATE_FILE, if_found};
@@ -273,18 +273,23 @@ fn replay<S: State>(bytes: &[u8], path: &Path) -> io::Result<S> {
     let unreadable =
         |why: String| io::Error::new(ErrorKind::InvalidData, format!("cannot read {}: {why}", path.display()));
     let mut payloads = frames(bytes).map(|(_, payload)| payload);
-    let snapshot: Snapshot<&serde_json::value::RawValue> =
-        serde_json::from_slice(payloads.next().unwrap_or_default()).map_err(|error| unreadable(error.to_string()))?;
-    if (snapshot.format, snapshot.version) != (S::FORMAT, S::VERSION) {
+    let first = payloads.next().unwrap_or_default();
+    let snapshot = serde_json::from_slice::<Snapshot<S>>(first);
+    let (format, version) = match &snapshot {
+        Ok(snapshot) => (snapshot.format, snapshot.version),
+        // Another version's state may have any shape.
+        Err(_) => serde_json::from_slice::<Snapshot<IgnoredAny>>(first)
+            .map(|head| (head.format, head.version))
+            .map_err(|error| unreadable(error.to_string()))?,
+    };
+    if (format, version) != (S::FORMAT, S::VERSION) {
         return Err(unreadable(format!(
-            "it holds {:?} version {}, and this release of shipper reads {:?} version {}",
-            snapshot.format,
-            snapshot.version,
+            "it holds {format:?} version {version}, and this release of shipper reads {:?} version {}",
             S::FORMAT,
             S::VERSION
         )));
     }
-    let mut state: S = serde_json::from_str(snapshot.state.get()).map_err(|error| unreadable(error.to_string()))?;
+    let mut state = snapshot.map_err(|error| unreadable(error.to_string()))?.state;
     for payload in payloads {
         state.apply(serde_json::from_slice(payload).map_err(|error| unreadable(error.to_string()))?);
     }

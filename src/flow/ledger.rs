@@ -125,9 +125,9 @@ impl Ledger {
         })))
     }
 
-    /// The saved streams and notes of an agent that may be running, or `None` if it has no ledger.
-    pub fn read(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Option<Table>> {
-        Journal::read(disk, &data_dir.join(Self::NAME))
+    /// The saved streams and notes of an agent that may be running. They are empty if it has no ledger.
+    pub fn read(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Table> {
+        Ok(Journal::read(disk, &data_dir.join(Self::NAME))?.unwrap_or_default())
     }
 
     /// Adds a stage that had committed `marks` before this start.

@@ -29,7 +29,7 @@ pub use channel::{Capacity, Channel, Fence, Outstanding, Take, Ticket};
 pub use context::{Context, Once};
 pub use horizon::{HALF_LINE_PATIENCE, Horizon, Lookout, Question};
 pub use keys::Keys;
-pub use ledger::{Ledger, Stage, StreamRecord};
+pub use ledger::{Ledger, Stage, StreamRecord, Table};
 pub use outlet::Outlet;
 pub use router::{Routed, Router, Siding};
 pub use sink::{Pace, Rejected, Sink};

@@ -5,16 +5,18 @@ use std::path::Path;
 use std::{fmt, io};
 
 use anyhow::{bail, ensure};
-use serde::Serialize;
 
 use super::content::{self, Content};
 use super::identity::Status;
 use super::record::{Form, Gap, Name, Note, Presence, Reason, Record, Role};
 use super::start::Lines;
 use super::{FlumePosition, Start};
-use crate::disk::{Disk, if_found};
+use crate::disk::{crew_size, if_found, map_on_threads};
 use crate::event::{Position, StreamId};
-use crate::flow::Ledger;
+use crate::flow::{Ledger, Table};
+
+/// Looking up fewer files is not worth another thread.
+const FILES_FOR_A_THREAD: usize = 256;
 
 /// What one source has saved.
 pub struct SourceAccount {
@@ -35,10 +37,11 @@ pub struct FileAccount {
     pub size: u64,
     floor: Position,
     record: Record,
+    /// Its file is at its path, and has not changed since the record was saved.
+    is_untouched: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Current,
     Behind,
@@ -54,29 +57,37 @@ pub enum State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(serde_json::to_value(self).map_err(|_| fmt::Error)?.as_str().unwrap_or_default())
+        f.pad(match self {
+            Self::Current => "current",
+            Self::Behind => "behind",
+            Self::HalfLine => "half_line",
+            Self::Rotated => "rotated",
+            Self::Ignored => "ignored",
+            Self::Deleted => "deleted",
+            Self::Truncated => "truncated",
+            Self::Gone => "gone",
+        })
     }
 }
 
 impl SourceAccount {
     /// The sources that follow files. The agent may be running.
-    pub fn read_all(disk: &(dyn Disk + 'static), data_dir: &Path) -> io::Result<Vec<Self>> {
-        let Some(table) = Ledger::read(disk, data_dir)? else { return Ok(Vec::new()) };
+    pub fn all_in(table: &Table) -> io::Result<Vec<Self>> {
         let mut sources = BTreeMap::new();
         for (owner, note) in &table.notes {
             if let (Some(name), Ok(past)) = (owner.strip_prefix("source "), serde_json::from_str(note.get())) {
                 sources.insert(owner, Self { name: name.into(), files: Vec::new(), past, owner: owner.to_string() });
             }
         }
-        for (&stream, saved) in &table.streams {
-            let Some(source) = sources.get_mut(&saved.owner) else { continue };
-            let record: Record = serde_json::from_str(saved.detail.get())?;
-            if !matches!(record.role, Role::TwinOf(_)) {
-                source.files.push(FileAccount::new(stream, record, saved.floor));
-            }
+        for (owner, source) in &mut sources {
+            let mut streams: Vec<_> = table.streams.iter().filter(|(_, saved)| saved.owner == **owner).collect();
+            let threads = crew_size().min(1 + streams.len() / FILES_FOR_A_THREAD);
+            source.files = map_on_threads(&mut streams, threads, |&mut (&stream, saved)| {
+                Ok(FileAccount::new(stream, serde_json::from_str(saved.detail.get())?, saved.floor))
+            })?;
+            source.files.retain(|file| !matches!(file.record.role, Role::TwinOf(_)));
+            source.files.sort_by_cached_key(|file| (file.record.chain().as_os_str().to_owned(), file.record.sequence));
         }
-        let order = |file: &FileAccount| (file.record.chain().clone(), file.record.sequence);
-        sources.values_mut().for_each(|source| source.files.sort_by_cached_key(order));
         Ok(sources.into_values().collect())
     }
 
@@ -101,15 +112,17 @@ impl SourceAccount {
             if !is_named {
                 continue;
             }
-            let found = if_found(Content::open(path))?;
-            if found.is_none() && !is_followed {
-                continue;
+            if !file.is_untouched {
+                let found = if_found(Content::open(path))?;
+                if found.is_none() && !is_followed {
+                    continue;
+                }
+                let is_same = match found.filter(|(_, status)| record.id.survives_as(status.id)) {
+                    Some((content, _)) => is_archive || content.has(record.landmarks.samples())?,
+                    None => false,
+                };
+                ensure!(is_same, "{path} has been rotated or deleted since the agent last saw it");
             }
-            let is_unchanged = match found.filter(|(_, status)| record.id.survives_as(status.id)) {
-                Some((content, _)) => is_archive || content.has(record.landmarks.samples())?,
-                None => false,
-            };
-            ensure!(is_unchanged, "{path} has been rotated or deleted since the agent last saw it");
             // Flume would ship an archive's compressed bytes.
             let pos = if is_archive || record.role == Role::Aged { record.stamp.length } else { file.offset };
             positions.push(FlumePosition { inode: record.id.inode(), pos, file: path.to_path_buf() });
@@ -163,14 +176,16 @@ fn last_line_end(content: &Content, length: u64) -> io::Result<Position> {
 
 impl FileAccount {
     fn new(stream: StreamId, mut record: Record, floor: Position) -> Self {
+        let mut is_untouched = false;
         if record.presence == Presence::Named
             && record.form == Form::Original
             && let Ok(Some(status)) = Status::of(&record.path)
             && record.id.survives_as(status.id)
         {
+            is_untouched = status.stamp == record.stamp;
             record.stamp.length = record.stamp.length.max(status.stamp.length);
         }
-        Self { stream, offset: floor.offset, size: record.extent().max(floor.offset), floor, record }
+        Self { stream, offset: floor.offset, size: record.extent().max(floor.offset), floor, record, is_untouched }
     }
 
     pub fn path(&self) -> &Name {

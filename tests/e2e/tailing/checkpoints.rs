@@ -120,7 +120,7 @@ fn restarts_do_not_prolong_the_memory_of_files_that_are_gone() {
 
     let gone_since = || {
         case.once();
-        let ledger = Ledger::read(&RealDisk, &case.path("state")).unwrap().unwrap();
+        let ledger = Ledger::read(&RealDisk, &case.path("state")).unwrap();
         let details = ledger.streams.values().map(|stream| serde_json::from_str(stream.detail.get()).unwrap());
         details.map(|file: Value| file["presence"]["gone"]["since_ms"].as_i64().unwrap()).collect::<Vec<_>>()
     };
