@@ -1,5 +1,6 @@
 //! The chains that have to be reconciled, now or later.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
@@ -27,11 +28,27 @@ impl Suspicion {
     }
 }
 
+/// `app.log` may claim `app-1.log` before that counts as a log. Bytes compare far faster than the parts of paths.
+#[derive(PartialEq, Eq)]
+struct ShortestFirst(Name);
+
+impl Ord for ShortestFirst {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let (ours, theirs) = (self.0.as_os_str(), other.0.as_os_str());
+        (ours.len(), ours).cmp(&(theirs.len(), theirs))
+    }
+}
+
+impl PartialOrd for ShortestFirst {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 #[derive(Default)]
 pub struct Agenda {
     suspicions: HashMap<Name, (Instant, Suspicion)>,
-    /// By time, then shortest name first: `app.log` may claim `app-1.log` before that counts as a log.
-    order: BTreeSet<(Instant, usize, Name)>,
+    order: BTreeSet<(Instant, ShortestFirst)>,
     /// The time under which all that is due at once is filed.
     epoch: Option<Instant>,
     /// Why paths cannot be read at present.
@@ -45,11 +62,10 @@ impl Agenda {
     }
 
     pub fn add_for(&mut self, mut due: Instant, mut chain: Name, mut suspicion: Suspicion) {
-        let length = chain.as_os_str().len();
         if let Some((name, (known_due, known))) = self.suspicions.remove_entry(&chain) {
             // The name that we have may be shared with a record.
             chain = name;
-            self.order.remove(&(known_due, length, chain.clone()));
+            self.order.remove(&(known_due, ShortestFirst(chain.clone())));
             due = due.min(known_due);
             suspicion.since = suspicion.since.max(known.since);
             suspicion.upsets = suspicion.upsets.max(known.upsets);
@@ -59,7 +75,7 @@ impl Agenda {
                 suspicion.view = known.view;
             }
         }
-        self.order.insert((due, length, chain.clone()));
+        self.order.insert((due, ShortestFirst(chain.clone())));
         self.suspicions.insert(chain, (due, suspicion));
     }
 
@@ -69,7 +85,7 @@ impl Agenda {
 
     pub fn pop(&mut self, now: Instant) -> Option<(Name, Suspicion)> {
         self.next_due().filter(|&due| due <= now)?;
-        let chain = self.order.first()?.2.clone();
+        let chain = self.order.first()?.1.0.clone();
         let suspicion = self.take(&chain)?;
         // A first scan gives this memory up as its generations need more.
         if self.suspicions.len() < self.suspicions.capacity() / 3 && self.suspicions.capacity() > 1024 {
@@ -79,8 +95,8 @@ impl Agenda {
     }
 
     pub fn take(&mut self, chain: &Name) -> Option<Suspicion> {
-        let (due, suspicion) = self.suspicions.remove(chain)?;
-        self.order.remove(&(due, chain.as_os_str().len(), chain.clone()));
+        let (chain, (due, suspicion)) = self.suspicions.remove_entry(chain)?;
+        self.order.remove(&(due, ShortestFirst(chain)));
         Some(suspicion)
     }
 
