@@ -33,9 +33,12 @@ pub fn plain_bytes<const ASCII: bool>(text: &[u8]) -> usize {
 #[inline]
 pub fn push(value: &[u8], dialect: Dialect, out: &mut Vec<u8>) {
     out.push(b'"');
-    let (plain, rest) = value.split_at(plain_bytes::<true>(value));
-    out.extend_from_slice(plain);
-    if !rest.is_empty() {
+    // Most values are plain ASCII. With no early exit, this looks at many bytes at once.
+    if value.iter().fold(true, |all, &byte| all & matches!(byte, b' '..=0x7f) & (byte != b'"') & (byte != b'\\')) {
+        out.extend_from_slice(value);
+    } else {
+        let (plain, rest) = value.split_at(plain_bytes::<true>(value));
+        out.extend_from_slice(plain);
         push_escaped(rest, dialect, out);
     }
     out.push(b'"');

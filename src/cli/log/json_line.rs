@@ -9,9 +9,8 @@ use crate::segment_log::batch::Record;
 
 /// Writes the records of one partition.
 pub struct JsonLine {
-    line: Vec<u8>,
-    /// Of the line's beginning, which all records share.
-    opening_bytes: usize,
+    /// The line's beginning, which all records share.
+    opening: String,
     /// The last record's headers as they are stored, and as JSON.
     headers: Option<(Vec<u8>, Vec<u8>)>,
 }
@@ -19,13 +18,12 @@ pub struct JsonLine {
 impl JsonLine {
     pub fn new(partition: &PartitionDir) -> Self {
         let topic = serde_json::Value::from(&*partition.topic.name);
-        let line = format!(r#"{{"topic":{topic},"partition":{},"offset":"#, partition.number).into_bytes();
-        Self { opening_bytes: line.len(), line, headers: None }
+        Self { opening: format!(r#"{{"topic":{topic},"partition":{},"offset":"#, partition.number), headers: None }
     }
 
-    pub fn of(&mut self, record: &Record) -> io::Result<&[u8]> {
-        let (line, fields, mut digits) = (&mut self.line, record.fields, itoa::Buffer::new());
-        line.truncate(self.opening_bytes);
+    pub fn push(&mut self, record: &Record, line: &mut Vec<u8>) -> io::Result<()> {
+        let (fields, mut digits) = (record.fields, itoa::Buffer::new());
+        line.extend_from_slice(self.opening.as_bytes());
         line.extend_from_slice(digits.format(record.offset).as_bytes());
         line.extend_from_slice(br#","timestamp":"#);
         line.extend_from_slice(digits.format(fields.time_ms).as_bytes());
@@ -46,7 +44,7 @@ impl JsonLine {
             }
         }
         line.push(b'}');
-        Ok(line)
+        Ok(())
     }
 }
 

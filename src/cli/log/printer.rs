@@ -41,12 +41,20 @@ impl Printer {
         self
     }
 
-    pub fn json(&mut self, value: &impl serde::Serialize) -> io::Result<&mut Self> {
+    /// The same for what `push` appends to its argument.
+    #[inline]
+    pub fn data_from(&mut self, push: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<&mut Self> {
+        let start = self.buffer.len();
+        push(&mut self.buffer)?;
         if self.is_terminal {
-            return Ok(self.data(&serde_json::to_vec(value)?));
+            let pushed = self.buffer.split_off(start);
+            self.data(&pushed);
         }
-        serde_json::to_writer(&mut self.buffer, value)?;
         Ok(self)
+    }
+
+    pub fn json(&mut self, value: &impl serde::Serialize) -> io::Result<&mut Self> {
+        self.data_from(|buffer| Ok(serde_json::to_writer(buffer, value)?))
     }
 
     #[inline]

@@ -164,7 +164,7 @@ fn print(printer: &mut Printer, json: Option<&mut JsonLine>, record: &Record) ->
     match (json, record.fields.value) {
         (None, None) => return Ok(0),
         (None, Some(value)) => printer.data(value),
-        (Some(json), _) => printer.data(json.of(record)?),
+        (Some(json), _) => printer.data_from(|line| json.push(record, line))?,
     };
     printer.end_line().map(|()| 1)
 }
