@@ -1,6 +1,9 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use memmap2::MmapMut;
 
 use super::{Crew, File};
 
@@ -8,6 +11,8 @@ const PAGE: usize = 4096;
 const STAGING_BYTES: usize = 2 << 20;
 /// Below this, waiting for the device costs more than copying into the page cache.
 const MIN_UNCACHED_BYTES: usize = 256 << 10;
+/// After writes have stayed within so many bytes for so long, the memory that larger ones have touched is given back.
+const TRICKLE: (usize, Duration) = (64 << 10, Duration::from_secs(3));
 
 /// Memory in which appends are gathered. One serves any number of files, one at a time.
 ///
@@ -15,13 +20,14 @@ const MIN_UNCACHED_BYTES: usize = 256 << 10;
 /// cache: that saves most of the CPU that writing costs, and leaves the cache to the application.
 #[derive(Default)]
 pub struct Staging {
-    /// Only as long as has been needed. Zeroing it all would have a trickle of lines keep all its pages in use.
-    memory: Vec<u8>,
+    /// Mapped, so that it begins with a page, and only the pages that are touched count.
+    memory: Option<MmapMut>,
+    last_bulk: Option<Instant>,
     target: Option<Target>,
     /// Full memory is written by another thread, while a second piece is filled.
     overlaps: bool,
-    spare: Vec<u8>,
-    under_way: Crew<(Vec<u8>, io::Result<()>)>,
+    spare: Option<MmapMut>,
+    under_way: Crew<(MmapMut, io::Result<()>)>,
 }
 
 struct Target {
@@ -106,23 +112,21 @@ impl Staging {
         if self.target.as_ref().is_some_and(|target| !Arc::ptr_eq(&target.file, &appender.file)) {
             self.flush()?;
         }
-        if self.memory.capacity() == 0 {
-            self.memory.reserve_exact(STAGING_BYTES + PAGE);
-        }
+        let memory = match &mut self.memory {
+            Some(memory) => memory,
+            none => none.insert(MmapMut::map_anon(STAGING_BYTES)?),
+        };
         let target = self.target.get_or_insert_with(|| Target {
             file: appender.file.clone(),
             uncached: appender.uncached,
             offset: appender.length,
             staged: 0,
         });
-        let window = window(&self.memory, target.offset);
-        let start = window.start + target.staged;
-        let end = window.end.min(start + bytes.len());
-        let taken = end - start;
-        self.memory.resize(self.memory.len().max(end), 0);
-        self.memory[start..end].copy_from_slice(&bytes[..taken]);
+        let room = &mut memory[target.place().end..];
+        let taken = room.len().min(bytes.len());
+        room[..taken].copy_from_slice(&bytes[..taken]);
         target.staged += taken;
-        if end == window.end {
+        if taken == room.len() {
             if self.overlaps { self.write_behind()? } else { self.flush()? }
         }
         Ok(taken)
@@ -130,8 +134,8 @@ impl Staging {
 
     fn write_behind(&mut self) -> io::Result<()> {
         self.await_write()?;
-        if let Some(target) = self.target.take() {
-            let full = std::mem::replace(&mut self.memory, std::mem::take(&mut self.spare));
+        if let Some((target, full)) = self.target.take().zip(self.memory.take()) {
+            (self.memory, self.last_bulk) = (self.spare.take(), Some(Instant::now()));
             self.under_way.start("write", move || {
                 let written = target.write(&full);
                 (full, written)
@@ -142,14 +146,21 @@ impl Staging {
 
     fn await_write(&mut self) -> io::Result<()> {
         let Some((memory, written)) = self.under_way.oldest() else { return Ok(()) };
-        self.spare = memory;
+        self.spare = Some(memory);
         written
     }
 
     /// Writes out what is staged, so that other readers see it.
     pub fn flush(&mut self) -> io::Result<()> {
         self.await_write()?;
-        self.target.take().map_or(Ok(()), |target| target.write(&self.memory))
+        let Some((target, memory)) = self.target.take().zip(self.memory.as_ref()) else { return Ok(()) };
+        target.write(memory)?;
+        if target.staged > TRICKLE.0 {
+            self.last_bulk = Some(Instant::now());
+        } else if self.last_bulk.is_some_and(|time| time.elapsed() > TRICKLE.1) {
+            self.clear();
+        }
+        Ok(())
     }
 
     /// Forgets what is staged and frees the memory.
@@ -166,10 +177,15 @@ impl Drop for Staging {
 }
 
 impl Target {
-    fn write(self, memory: &[u8]) -> io::Result<()> {
-        let Self { file, uncached, offset, staged } = self;
-        let bytes = &memory[window(memory, offset).start..][..staged];
-        if !uncached || staged < MIN_UNCACHED_BYTES {
+    /// Where the staged bytes are in the memory: as far into a page as they will be in the file.
+    fn place(&self) -> Range<usize> {
+        let start = (self.offset % PAGE as u64) as usize;
+        start..start + self.staged
+    }
+
+    fn write(&self, memory: &[u8]) -> io::Result<()> {
+        let (file, offset, bytes) = (&self.file, self.offset, &memory[self.place()]);
+        if !self.uncached || bytes.len() < MIN_UNCACHED_BYTES {
             return file.write_at(bytes, offset);
         }
         let (head, rest) = bytes.split_at((offset.next_multiple_of(PAGE as u64) - offset) as usize);
@@ -183,31 +199,5 @@ impl Target {
             file.write_at(tail, pages_offset + pages.len() as u64)?;
         }
         Ok(())
-    }
-}
-
-/// The part of `memory` for bytes that belong at `offset`: as far into a page as they are, and ending with one.
-fn window(memory: &[u8], offset: u64) -> Range<usize> {
-    let aligned = memory.as_ptr().align_offset(PAGE);
-    aligned + (offset % PAGE as u64) as usize..aligned + STAGING_BYTES
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::disk::{Disk, PRIVATE_FILE, RealDisk};
-
-    #[test]
-    fn a_trickle_touches_little_of_the_memory() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("out");
-        let mut appender = Appender::new(RealDisk.create(&path, PRIVATE_FILE).unwrap(), 0, true);
-        let (line, mut staging) = ([b'x'; 1000], Staging::default());
-        for _ in 0..3000 {
-            appender.append(&line, &mut staging).unwrap();
-            staging.flush().unwrap();
-        }
-        assert!(staging.memory.len() <= 2 * PAGE + line.len());
-        assert_eq!(std::fs::read(path).unwrap(), line.repeat(3000));
     }
 }

@@ -2,6 +2,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 use super::{Claim, Commons};
@@ -15,21 +16,16 @@ const MANY_SINKS: usize = 8;
 /// filling it, and says how much each pipeline may take.
 #[derive(Clone, Debug, Default)]
 pub struct BufferPool {
-    spare: Arc<Mutex<Spare>>,
+    /// They are mapped, so that only the pages that a read has reached take memory, and all go back to the system.
+    spare: Arc<Mutex<Vec<MmapMut>>>,
     busy_sinks: Commons,
-}
-
-#[derive(Debug, Default)]
-struct Spare {
-    buffers: Vec<Box<[u8]>>,
-    /// How many buffers nobody has needed since the last trim.
-    unused: usize,
 }
 
 /// [`BufferPool::BUFFER_BYTES`] of memory with arbitrary content. It returns to its pool when dropped.
 #[derive(Debug)]
 pub struct Buffer {
-    bytes: Box<[u8]>,
+    /// `None` only while it is dropped.
+    bytes: Option<MmapMut>,
     pool: BufferPool,
 }
 
@@ -54,11 +50,9 @@ impl BufferPool {
     }
 
     pub fn take(&self) -> Buffer {
-        let mut spare = self.spare.lock();
-        let recycled = spare.buffers.pop();
-        spare.unused = spare.unused.min(spare.buffers.len());
-        drop(spare);
-        Buffer { bytes: recycled.unwrap_or_else(|| vec![0; Self::BUFFER_BYTES].into()), pool: self.clone() }
+        let recycled = self.spare.lock().pop();
+        let fresh = || MmapMut::map_anon(Self::BUFFER_BYTES).expect("there is memory for a buffer");
+        Buffer { bytes: Some(recycled.unwrap_or_else(fresh)), pool: self.clone() }
     }
 
     /// `parts`, which have `length` bytes together, in one buffer.
@@ -76,12 +70,10 @@ impl BufferPool {
         buffer.freeze(length)
     }
 
-    /// Frees the buffers that were not needed since the last call.
+    /// Frees the spare buffers. Even the one that a trickle of lines keeps using would hold all that a burst has touched.
     pub fn trim(&self) {
-        let mut spare = self.spare.lock();
-        let unused = spare.unused;
-        spare.buffers.drain(..unused);
-        spare.unused = spare.buffers.len();
+        let spare = std::mem::take(&mut *self.spare.lock());
+        drop(spare);
     }
 }
 
@@ -100,13 +92,13 @@ impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.bytes
+        self.bytes.as_deref().unwrap_or_default()
     }
 }
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes
+        self.bytes.as_deref_mut().unwrap_or_default()
     }
 }
 
@@ -118,7 +110,7 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.pool.spare.lock().buffers.push(std::mem::take(&mut self.bytes));
+        self.pool.spare.lock().extend(self.bytes.take());
     }
 }
 

@@ -31,6 +31,7 @@ mod layers;
 mod leftovers;
 mod line_time;
 mod log;
+mod memory;
 mod metrics;
 mod mistakes;
 mod net;
