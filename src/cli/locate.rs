@@ -24,6 +24,10 @@ pub struct StateArgs {
 pub struct NoState(String);
 
 impl StateArgs {
+    pub fn name(&self) -> Option<&str> {
+        self.files.name.as_deref()
+    }
+
     /// The data folder, in which an agent has run. [`DataDir`] tells or takes its lock.
     pub fn find(&self) -> Result<PathBuf, Failure> {
         self.search().map_err(Failure::Refused)
@@ -35,7 +39,7 @@ impl StateArgs {
     }
 
     fn search(&self) -> Result<PathBuf> {
-        let (name, mut files) = (self.files.name.as_deref(), self.files.clone());
+        let (name, mut files) = (self.name(), self.files.clone());
         if self.data_dir.is_some() {
             files.conf_file.clear();
         }

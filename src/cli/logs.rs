@@ -27,7 +27,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let path = log::location(&args.state.find()?)?.ok_or_else(|| {
+    let data_dir = args.state.find().map_err(|failure| match args.state.name() {
+        // As `tail` takes it.
+        Some(count) if count.parse::<usize>().is_ok() => {
+            Failure::Refused(anyhow!("-n names an agent, and none is named {count}; for lines, write --lines {count}"))
+        }
+        _ => failure,
+    })?;
+    let path = log::location(&data_dir)?.ok_or_else(|| {
         Failure::Failed(anyhow!(
             "this agent logs to its standard error, not to a file; under systemd, read that with \
              journalctl -u shipper@NAME, and elsewhere start it with --log-file"
