@@ -29,12 +29,25 @@ pub fn plain_bytes<const ASCII: bool>(text: &[u8]) -> usize {
     8 * words.len() + rest.iter().take_while(is_plain).count()
 }
 
+#[inline(always)]
+fn is_plain_ascii(byte: u8) -> bool {
+    matches!(byte, b' '..=0x7f) & (byte != b'"') & (byte != b'\\')
+}
+
+/// How many bytes are quotes, backslashes, control characters or above 127.
+#[inline]
+pub fn special_bytes(text: &[u8]) -> usize {
+    // Sums of one byte each let it look at many bytes at once.
+    let count = |part: &[u8]| part.iter().map(|&byte| u8::from(!is_plain_ascii(byte))).sum::<u8>();
+    text.chunks(224).map(|part| usize::from(count(part))).sum()
+}
+
 /// Appends `value`, with its quotes.
 #[inline]
 pub fn push(value: &[u8], dialect: Dialect, out: &mut Vec<u8>) {
     out.push(b'"');
     // Most values are plain ASCII. With no early exit, this looks at many bytes at once.
-    if value.iter().fold(true, |all, &byte| all & matches!(byte, b' '..=0x7f) & (byte != b'"') & (byte != b'\\')) {
+    if value.iter().fold(true, |all, &byte| all & is_plain_ascii(byte)) {
         out.extend_from_slice(value);
     } else {
         let (plain, rest) = value.split_at(plain_bytes::<true>(value));

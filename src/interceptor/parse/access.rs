@@ -1,7 +1,7 @@
 //! Cuts an access line into its fields.
 
 use super::{Member, log_format};
-use crate::interceptor::json_text::plain_bytes;
+use crate::encoding::json_string::{plain_bytes, special_bytes};
 
 /// Always a number, or `-`. A line that has anything else there does not fit.
 const NUMBERS: &[&str] = &[
@@ -25,6 +25,8 @@ const NUMBERS: &[&str] = &[
 pub struct Layout {
     start: Vec<u8>,
     fields: Vec<Field>,
+    /// In the text around the fields. A line that fits and has no more than these has none in its values.
+    special_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +70,8 @@ impl Layout {
                 is_always_number,
             });
         }
-        Ok(Self { start: start.into(), fields })
+        let around = fields.iter().map(|field| &field.then[..]).chain([start.as_bytes()]);
+        Ok(Self { special_bytes: around.map(special_bytes).sum(), start: start.into(), fields })
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
@@ -79,6 +82,7 @@ impl Layout {
     #[inline]
     pub fn write(&self, line: &[u8], out: &mut Vec<u8>, scratch: &mut Vec<u8>) -> Option<()> {
         let has_escapes = memchr::memchr(b'\\', line).is_some();
+        let is_plain = special_bytes(line) == self.special_bytes;
         let mut rest = line.strip_prefix(&self.start[..])?;
         for field in &self.fields {
             let value;
@@ -87,7 +91,7 @@ impl Layout {
             if field.is_always_number && !value.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-')) {
                 return None;
             }
-            field.member.write(Some(if has_escapes { unescaped(value, scratch) } else { value }), out);
+            field.member.write(Some(if has_escapes { unescaped(value, scratch) } else { value }), is_plain, out);
         }
         rest.trim_ascii().is_empty().then_some(())
     }

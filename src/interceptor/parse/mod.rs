@@ -71,13 +71,19 @@ impl Member {
     }
 
     /// A number that is missing is `null`, and one that is something else, such as a list of them, stays text.
-    #[inline]
-    fn write(&self, value: Option<&[u8]>, out: &mut Vec<u8>) {
+    /// `is_plain` if the value is known to need no escapes.
+    #[inline(always)]
+    fn write(&self, value: Option<&[u8]>, is_plain: bool, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.opening);
         match value {
             Some(b"" | b"-") if self.is_number => out.extend_from_slice(b"null"),
             Some(value) if self.is_number && json_text::number_end(value, 0) == Some(value.len()) => {
                 out.extend_from_slice(value)
+            }
+            Some(value) if is_plain => {
+                out.push(b'"');
+                out.extend_from_slice(value);
+                out.push(b'"');
             }
             Some(value) => json_text::push_string(value, out),
             None => out.extend_from_slice(b"null"),
@@ -160,7 +166,7 @@ impl Parser {
             Form::Regex(matcher, members) => {
                 let Some(groups) = matcher.find(line)? else { return Ok(false) };
                 for (group, member) in members {
-                    member.write(groups.get(*group).map(|place| &line[place]), &mut self.rewriter.text);
+                    member.write(groups.get(*group).map(|place| &line[place]), false, &mut self.rewriter.text);
                 }
             }
         }

@@ -43,6 +43,14 @@ fn nginx_lines() {
 }
 
 #[test]
+fn a_lone_special_byte_in_any_field_is_escaped() {
+    for user in ["a\"b", "a\tb", "a\u{e9}b", &format!("{}\"", "long".repeat(200))] {
+        let line = format!(r#"h - {user} [18/Oct/2015:18:01:47 +0200] "GET /" 200 0 "-" "-""#);
+        assert_eq!(parsed("format = 'nginx'", &[line.as_bytes()])[0]["remote_user"], user);
+    }
+}
+
+#[test]
 fn apache_lines() {
     let lines: [&[u8]; 2] = [
         br#"127.0.0.1 - frank [10/Oct/2000:13:55:36 -0700] "GET /a\" b HTTP/1.0" 304 -"#,
