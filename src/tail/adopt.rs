@@ -28,6 +28,8 @@ const LOGGED_SKIPS: u64 = 10;
 
 enum Verdict {
     New,
+    /// It is new too, and a copy of what its log had before it was given the same lines again.
+    EarlierCopy,
     TwinOf(Key),
     Wait,
     /// It is a copy of the later sighting with this index, and will be its twin.
@@ -135,8 +137,7 @@ impl Tailer {
                 return Ok(());
             }
             Verdict::CopyOfLater(original) => {
-                self.suspect(chain);
-                attempt.wants_retry = true;
+                (attempt.wants_retry, attempt.has_waiting_copy) = (true, true);
                 // A deleted file has no name to be ordered by, so it takes the place of its archive.
                 let is_nameless = sightings[original].caught.is_some();
                 return if is_nameless && opened.is_archive {
@@ -146,9 +147,14 @@ impl Tailer {
                 };
             }
             Verdict::TwinOf(key) => Role::TwinOf(key),
-            Verdict::New if only_as_twin => return Ok(()),
-            Verdict::New if !is_old && self.is_aged(opened.status.stamp.modified) => Role::Aged,
-            Verdict::New => Role::Shipped,
+            _ if only_as_twin => return Ok(()),
+            _ if !is_old && self.is_aged(opened.status.stamp.modified) => Role::Aged,
+            Verdict::New | Verdict::EarlierCopy => Role::Shipped,
+        };
+        let form = match verdict {
+            _ if opened.is_archive => Form::Archive,
+            Verdict::EarlierCopy => Form::Copy,
+            _ => Form::Original,
         };
         let mut record = Record {
             sequence: 0,
@@ -159,7 +165,7 @@ impl Tailer {
             id: opened.status.id,
             stamp: opened.status.stamp,
             landmarks,
-            form: if opened.is_archive { Form::Archive } else { Form::Original },
+            form,
             role,
             presence: if sighting.caught.is_some() { Presence::Unnamed } else { Presence::Named },
             skipped: None,
@@ -297,9 +303,9 @@ impl Tailer {
             let is_sure = is_source(&record.path) || record.has_live_name() || record.presence != Presence::Named;
             let original = if let Role::TwinOf(original) = record.role { original } else { key };
             if (is_sure || (is_young && self.has_scanned)) && self.is_copy_of(key, landmarks)? {
-                return Ok(match is_sure.then(|| self.weigh_copy(key, sighting, landmarks, is_young)) {
+                return Ok(match is_sure.then(|| self.weigh_copy(key, sighting, landmarks)) {
                     Some(Likeness::Twin) => Verdict::TwinOf(original),
-                    Some(Likeness::Earlier) => Verdict::New,
+                    Some(Likeness::Earlier) => Verdict::EarlierCopy,
                     Some(Likeness::Undecided) | None => Verdict::Wait,
                 });
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Tailer;
 use super::content::Content;
 use super::generation::Key;
-use super::identity::{Landmarks, Sample};
+use super::identity::{Landmarks, Sample, Status};
 use super::record::{Fate, Form, Name, Presence, Reason, Record, Role};
 use super::rotation;
 use super::sighting::{Opened, Sighting, link_target};
@@ -111,18 +111,24 @@ impl Tailer {
         if is_same_file || self.settings.spool.is_some() {
             return is_same_file && share == Share::Whole;
         }
-        let is_archive = rotation::without_archive_extension(&sighting.path).is_some();
-        if sighting.path == record.path && share == Share::Whole && !record.was_truncated() {
-            // Replaced in place, unless it is known to have been rotated.
-            let mut records = self.table.chain(chain).iter().map(|&other| &self.table[other].record);
-            return !records.any(|other| other.role == Role::TwinOf(key) && other.length() > 0);
+        let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
+        if matches!(record.role, Role::TwinOf(_)) && later_by > 0 {
+            // A twin is never written, and would hide a later file with its lines.
+            return false;
         }
+        if sighting.path == record.path && share == Share::Whole && !record.was_truncated() {
+            // Replaced in place, unless it is known to have been rotated, or this is the next copy of the same log.
+            let is_log_older = || Status::of(chain).ok().flatten().is_some_and(|log| record.id.is_born_after(log.id));
+            let is_next_copy = record.form == Form::Copy && later_by > 0 && is_log_older();
+            let mut records = self.table.chain(chain).iter().map(|&other| &self.table[other].record);
+            return !is_next_copy && !records.any(|other| other.role == Role::TwinOf(key) && other.length() > 0);
+        }
+        let is_archive = rotation::without_archive_extension(&sighting.path).is_some();
         let has_moved = is_archive
             || record.form == Form::Archive
             || record.has_live_name()
             || record.was_truncated()
             || sighting.path.parent() != record.path.parent();
-        let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
         // What was rotated before the first start may begin with the banner that is all we have seen of the live log.
         let is_earlier =
             || record.has_live_name() && !self.is_twin(key, sighting) && self.was_there_first(chain, sighting);

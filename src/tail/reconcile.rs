@@ -41,6 +41,8 @@ pub struct Attempt {
     homes_lost: u64,
     /// Something may be different later without any folder showing it.
     pub wants_retry: bool,
+    /// A file can be judged as soon as another has become a generation.
+    pub has_waiting_copy: bool,
     /// A file of the chain cannot be read.
     is_hindered: bool,
     /// It cannot be finished yet, through no change in the folders.
@@ -85,6 +87,7 @@ impl Tailer {
             is_strict: suspicion.upsets < MAX_UPSETS,
             homes_lost: self.homes_lost,
             wants_retry: false,
+            has_waiting_copy: false,
             is_hindered: false,
             is_waiting: false,
         };
@@ -138,6 +141,7 @@ impl Tailer {
             }
         }
         let mut sightings = self.offer_all(attempt, sightings, Share::Beginning)?;
+        let known = self.table.len();
         for index in 0..sightings.len() {
             self.check(attempt)?;
             if let Err(error) = self.adopt(attempt, &mut sightings, index) {
@@ -145,6 +149,9 @@ impl Tailer {
             }
         }
         self.check(attempt)?;
+        if attempt.has_waiting_copy && self.table.len() > known {
+            self.suspect(chain);
+        }
         self.end_searches(attempt);
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Tailer;
 use super::claim::{ASSUMED_COPY, LONGEST_BANNER};
 use super::generation::Key;
-use super::identity::{Landmarks, Stamp, age};
+use super::identity::{FileId, Landmarks, Stamp, age};
 use super::record::{Name, Record, Role};
 use super::sighting::Sighting;
 use crate::telemetry::Incident;
@@ -26,21 +26,25 @@ pub enum Likeness {
     Undecided,
 }
 
-/// Only the time of change tells when a copy was finished: `cp -p` and logrotate's archives get an earlier time of writing.
-fn is_written_after(log: &Record, copy: Stamp) -> bool {
-    log.has_live_name() && copy.changed < log.stamp.modified.min(log.stamp.changed)
+fn is_written_after(log: &Record, time: i64) -> bool {
+    log.has_live_name() && time < log.stamp.modified.min(log.stamp.changed)
 }
 
-fn is_rewritten_after(log: &Record, copy: Stamp, text: &Landmarks) -> bool {
-    is_written_after(log, copy) && !text.is_empty() && text.tip == log.landmarks.tip && text.tip.offset == log.length()
+fn is_rewritten_after(log: &Record, (id, copy): (FileId, Stamp), text: &Landmarks) -> bool {
+    // `cp -p` and archives give a file a time from before its birth, and the log may have grown in between.
+    let finished = if id.is_born_by(copy.modified) { copy.modified } else { copy.changed };
+    is_written_after(log, finished)
+        && !text.is_empty()
+        && text.tip == log.landmarks.tip
+        && text.tip.offset == log.length()
 }
 
 impl Tailer {
-    /// `sighting` has these `landmarks`, which the generation's file has too. `is_young` if we saw it being made.
-    pub(super) fn weigh_copy(&self, key: Key, sighting: &Sighting, landmarks: &Landmarks, is_young: bool) -> Likeness {
+    /// `sighting` has these `landmarks`, which the generation's file has too.
+    pub(super) fn weigh_copy(&self, key: Key, sighting: &Sighting, landmarks: &Landmarks) -> Likeness {
         let (log, path, stamp) = (&self.table[key].record, &sighting.path, sighting.status.stamp);
         let name = &log.path;
-        if is_rewritten_after(log, stamp, landmarks) {
+        if is_rewritten_after(log, (sighting.status.id, stamp), landmarks) {
             if self.once.is_none() && age(log.stamp.changed) < WRITE_PATIENCE {
                 return Likeness::Undecided;
             }
@@ -51,7 +55,7 @@ impl Tailer {
             self.meter.report(REWRITTEN, 1, message);
             return Likeness::Earlier;
         }
-        if !is_young && is_written_after(log, stamp) && landmarks.tip.offset <= LONGEST_BANNER {
+        if is_written_after(log, stamp.modified) && landmarks.tip.offset <= LONGEST_BANNER {
             let message = format_args!(
                 "{path} is taken for a copy of the beginning of {name}, and is not shipped; if {name} was truncated \
                  and began with the same {} bytes again, they are shipped only once",
@@ -67,7 +71,8 @@ impl Tailer {
         let Some(live) = self.table.at(chain) else { return Vec::new() };
         let is_outdated = |&key: &Key| {
             let copy = &self.table[key].record;
-            copy.role == Role::TwinOf(live) && is_rewritten_after(&self.table[live].record, copy.stamp, &copy.landmarks)
+            copy.role == Role::TwinOf(live)
+                && is_rewritten_after(&self.table[live].record, (copy.id, copy.stamp), &copy.landmarks)
         };
         self.table.chain(chain).iter().copied().filter(is_outdated).collect()
     }

@@ -1,5 +1,5 @@
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::{Duration, SystemTime};
 
 use crate::support::agent::AGENT;
@@ -251,6 +251,53 @@ fn a_known_copy_is_shipped_once_its_log_is_given_the_same_lines_unseen() {
             write_in_a_later_tick(case, &numbered(0..2));
         });
         case.finish_with_text(agent, &[before, numbered(0..2)].concat());
+    });
+}
+
+#[test]
+fn a_copy_that_was_known_and_is_gone_does_not_hide_a_later_archive_of_the_same_lines() {
+    each_way(|case| {
+        let day = numbered(0..2);
+        case.write(LOG, &day);
+        case.once();
+        case.write("logs/app.log.1", &day);
+        case.once();
+        case.write(LOG, "");
+        case.compress("logs/app.log.1", "gz");
+        write_in_a_later_tick(case, &day);
+        case.copy_and_truncate();
+        case.compress("logs/app.log.1", "gz");
+        write_in_a_later_tick(case, &day);
+        case.once();
+        assert_same(&case.published("out"), &day.repeat(3));
+    });
+}
+
+#[test]
+fn the_same_lines_are_noticed_though_the_copy_is_replaced_or_its_mode_changes() {
+    each_way(|case| {
+        let day = numbered(0..2);
+        case.write(LOG, &day);
+        case.once();
+        write_in_a_later_tick(case, b"");
+        for _ in 0..3 {
+            case.write("logs/.copy", &day);
+            case.rename("logs/.copy", "logs/app.log.1");
+            case.write(LOG, "");
+            write_in_a_later_tick(case, &day);
+            fs::set_permissions(case.path("logs/app.log.1"), Permissions::from_mode(0o640)).unwrap();
+            case.once();
+        }
+        assert_same(&case.published("out"), &day.repeat(4));
+
+        // Copies that leave the log as it is repeat nothing, though they take that name.
+        for lines in [2..4, 4..6] {
+            case.log(LOG, lines);
+            case.write("logs/.copy", case.read(LOG));
+            case.rename("logs/.copy", "logs/app.log.1");
+            case.once();
+        }
+        assert_same(&case.published("out"), &[day.repeat(4), numbered(2..6)].concat());
     });
 }
 
