@@ -112,8 +112,7 @@ impl Tailer {
             return is_same_file && share == Share::Whole;
         }
         let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
-        if matches!(record.role, Role::TwinOf(_)) && later_by > 0 {
-            // A twin is never written, and would hide a later file with its lines.
+        if later_by > 0 && self.would_hide_later_files(key, chain) {
             return false;
         }
         if sighting.path == record.path && share == Share::Whole && !record.was_truncated() {

@@ -1,7 +1,7 @@
-//! A log that is copied, truncated and filled with the same lines between two looks.
+//! A log that is given the same lines again and again, so that only times tell its files apart.
 //!
-//! Its length and content are as before, and only the times tell: it was written after its copy, and has not grown. The
-//! copy is then shipped as a file of its own, and stands for the lines that the log has a second time.
+//! If it is copied, truncated and filled between two looks, it was written after its copy, and has not grown. The copy is
+//! then shipped as a file of its own, and stands for the lines that the log has a second time.
 
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ const REWRITTEN: Incident = Incident::warning("files_rewritten");
 
 /// A write sets a file's time before its length, so one that is under way looks like a rewrite.
 const WRITE_PATIENCE: Duration = Duration::from_secs(1);
+/// How many of a log's generations are searched for a sign that it repeats itself.
+const RECENT_GENERATIONS: usize = 16;
 
 /// What the times say of a file that holds a beginning of a generation.
 pub enum Likeness {
@@ -64,6 +66,20 @@ impl Tailer {
             self.meter.report(ASSUMED_COPY, 1, message);
         }
         Likeness::Twin
+    }
+
+    /// Whether the generation must not be found again in a file that was written later than its own. Others may, since
+    /// a sync program or a compressor can give them a new time.
+    pub(super) fn would_hide_later_files(&self, key: Key, chain: &Name) -> bool {
+        let record = &self.table[key].record;
+        let is_twin = |record: &Record| matches!(record.role, Role::TwinOf(_));
+        let has_same_lines = |&other: &Key| {
+            other != key
+                && !is_twin(&self.table[other].record)
+                && self.table[other].record.landmarks == record.landmarks
+        };
+        let mut newest = self.table.chain(chain).iter().rev().take(RECENT_GENERATIONS);
+        is_twin(record) || (!record.has_live_name() && newest.any(has_same_lines))
     }
 
     /// The copies that were taken for twins of the chain's live file before it was rewritten.

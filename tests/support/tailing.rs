@@ -91,6 +91,17 @@ impl Case {
         self.append(path, numbered(numbers));
     }
 
+    /// Appends to the log once the clock that stamps files has moved on.
+    pub fn append_in_a_later_tick(&self, text: &[u8]) {
+        let stamped = || {
+            self.write("clock", "tick");
+            self.path("clock").metadata().unwrap().modified().unwrap()
+        };
+        let before = stamped();
+        wait_until("the clock has moved", || stamped() > before);
+        self.append(LOG, text);
+    }
+
     pub fn rename(&self, from: &str, to: &str) {
         fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
         fs::rename(self.path(from), self.path(to)).unwrap();

@@ -199,17 +199,6 @@ fn a_job_that_writes_the_same_line_each_day_loses_none() {
     });
 }
 
-/// The clock that stamps files moves in ticks.
-fn write_in_a_later_tick(case: &Case, text: &[u8]) {
-    let stamped = || {
-        case.write("clock", "tick");
-        case.path("clock").metadata().unwrap().modified().unwrap()
-    };
-    let before = stamped();
-    wait_until("the clock has moved", || stamped() > before);
-    case.append(LOG, text);
-}
-
 #[test]
 fn a_log_that_is_truncated_and_given_the_same_lines_unseen_loses_none() {
     for (day, extension) in [(numbered(0..2), None), (numbered(0..2), Some("gz")), (numbered(0..5000), None)] {
@@ -217,7 +206,7 @@ fn a_log_that_is_truncated_and_given_the_same_lines_unseen_loses_none() {
             let next_day = || {
                 case.copy_and_truncate();
                 extension.inspect(|extension| case.compress("logs/app.log.1", extension));
-                write_in_a_later_tick(case, &day);
+                case.append_in_a_later_tick(&day);
             };
             case.write(LOG, &day);
             case.once();
@@ -248,7 +237,7 @@ fn a_known_copy_is_shipped_once_its_log_is_given_the_same_lines_unseen() {
         case.wait_for_text(&before);
         while_frozen(&agent, || {
             case.write(LOG, "");
-            write_in_a_later_tick(case, &numbered(0..2));
+            case.append_in_a_later_tick(&numbered(0..2));
         });
         case.finish_with_text(agent, &[before, numbered(0..2)].concat());
     });
@@ -264,10 +253,10 @@ fn a_copy_that_was_known_and_is_gone_does_not_hide_a_later_archive_of_the_same_l
         case.once();
         case.write(LOG, "");
         case.compress("logs/app.log.1", "gz");
-        write_in_a_later_tick(case, &day);
+        case.append_in_a_later_tick(&day);
         case.copy_and_truncate();
         case.compress("logs/app.log.1", "gz");
-        write_in_a_later_tick(case, &day);
+        case.append_in_a_later_tick(&day);
         case.once();
         assert_same(&case.published("out"), &day.repeat(3));
     });
@@ -279,12 +268,12 @@ fn the_same_lines_are_noticed_though_the_copy_is_replaced_or_its_mode_changes() 
         let day = numbered(0..2);
         case.write(LOG, &day);
         case.once();
-        write_in_a_later_tick(case, b"");
+        case.append_in_a_later_tick(b"");
         for _ in 0..3 {
             case.write("logs/.copy", &day);
             case.rename("logs/.copy", "logs/app.log.1");
             case.write(LOG, "");
-            write_in_a_later_tick(case, &day);
+            case.append_in_a_later_tick(&day);
             fs::set_permissions(case.path("logs/app.log.1"), Permissions::from_mode(0o640)).unwrap();
             case.once();
         }
@@ -306,12 +295,12 @@ fn a_touch_repeats_nothing_and_a_short_copy_that_may_be_a_banner_is_named() {
     each_way(|case| {
         case.log(LOG, 0..2);
         case.once();
-        write_in_a_later_tick(case, b"");
+        case.append_in_a_later_tick(b"");
         case.backdate(LOG, Duration::ZERO);
         case.expect_after_once(2);
 
         case.write("logs/app.log.1", case.read(LOG));
-        write_in_a_later_tick(case, &numbered(2..4));
+        case.append_in_a_later_tick(&numbered(2..4));
         case.once().expect_log("app.log.1 is taken for a copy of the beginning of");
         case.expect_after_once(4);
     });

@@ -141,6 +141,31 @@ fn a_banner_whose_archive_has_expired_does_not_take_a_later_one() {
     }
 }
 
+#[test]
+fn an_expired_file_is_not_found_in_a_later_one_with_the_same_lines() {
+    let keeping = [
+        ("rotate 1\ncompress", 1),
+        ("rotate 2", 2),
+        ("rotate 3\ncompress", 2),
+        ("rotate 2\ncompress\ndelaycompress", 2),
+    ];
+    for (mode, (kept, days_between_runs)) in
+        ["create", "copytruncate"].into_iter().flat_map(|mode| keeping.map(|kept| (mode, kept)))
+    {
+        let (case, day) = (Case::new(WAYS[0], "paths = ['logs/app.log']"), numbered(0..3));
+        case.write(LOG, &day);
+        case.once();
+        for _ in 0..4 {
+            for _ in 0..days_between_runs {
+                logrotate(&case, &format!("{mode}\n{kept}"));
+                case.append_in_a_later_tick(&day);
+            }
+            case.once();
+        }
+        assert!(case.published("out") == day.repeat(1 + 4 * days_between_runs), "{mode}, {kept:?}");
+    }
+}
+
 /// The archive gets the time of the log's last line, and so looks older than the copy that it is made from.
 #[test]
 fn the_archive_of_a_quiet_logs_copy_is_not_shipped_again() {
