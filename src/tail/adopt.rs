@@ -292,7 +292,10 @@ impl Tailer {
         let newest = self.table.chain(chain).iter().rev().copied();
         let newest =
             newest.filter(|&key| self.table[key].has_home() && !matches!(self.table[key].record.role, Role::TwinOf(_)));
-        let deleted = self.table.nameless().filter(|&key| self.table[key].record.chain() == chain);
+        let mut deleted: Vec<Key> =
+            self.table.nameless().filter(|&key| self.table[key].record.chain() == chain).collect();
+        // Several may have the same lines, and each has its own archive.
+        deleted.sort_by_cached_key(|&key| self.has_twin(key));
         let originals = source.into_iter().chain(self.table.at(chain)).chain(deleted).chain(newest.take(ORIGINALS));
         let originals: Vec<Key> = originals.collect();
         for key in originals {

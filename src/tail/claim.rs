@@ -119,8 +119,7 @@ impl Tailer {
             // Replaced in place, unless it is known to have been rotated, or this is the next copy of the same log.
             let is_log_older = || Status::of(chain).ok().flatten().is_some_and(|log| record.id.is_born_after(log.id));
             let is_next_copy = record.form == Form::Copy && later_by > 0 && is_log_older();
-            let mut records = self.table.chain(chain).iter().map(|&other| &self.table[other].record);
-            return !is_next_copy && !records.any(|other| other.role == Role::TwinOf(key) && other.length() > 0);
+            return !is_next_copy && !self.has_twin(key);
         }
         let is_archive = rotation::without_archive_extension(&sighting.path).is_some();
         let has_moved = is_archive
@@ -138,6 +137,13 @@ impl Tailer {
             }
         };
         !generation.has_home() && sighting.path != *chain && has_moved && fits
+    }
+
+    /// Whether a copy of some of the generation's text is known.
+    pub(super) fn has_twin(&self, key: Key) -> bool {
+        let mut records =
+            self.table.chain(self.table[key].record.chain()).iter().map(|&other| &self.table[other].record);
+        records.any(|other| other.role == Role::TwinOf(key) && other.length() > 0)
     }
 
     /// A twin has been compared with the generation's own file.

@@ -276,8 +276,11 @@ impl Tailer {
         let had_the_name =
             claimants.iter().skip(MAX_CLAIMANTS).find(|&&key| self.table[key].record.path == sighting.path);
         let mut tried: Vec<Key> = claimants.iter().take(MAX_CLAIMANTS).copied().collect();
-        // One that is a mere banner fits the files of all the others.
-        tried.sort_by_key(|&key| (self.precedence(key), std::cmp::Reverse(self.table[key].record.length())));
+        // One that is a mere banner fits the files of all the others. Equal ones take theirs in the order of time.
+        tried.sort_by_key(|&key| {
+            let record = &self.table[key].record;
+            (self.precedence(key), std::cmp::Reverse(record.length()), record.stamp.modified)
+        });
         for key in had_the_name.copied().into_iter().chain(tried) {
             if self.claim(key, chain, sighting, share)? {
                 claimants.retain(|&other| other != key);
