@@ -253,7 +253,9 @@ fn a_copy_that_was_known_and_is_gone_does_not_hide_a_later_archive_of_the_same_l
         case.once();
         case.write(LOG, "");
         case.compress("logs/app.log.1", "gz");
+        case.once();
         case.append_in_a_later_tick(&day);
+        case.once();
         case.copy_and_truncate();
         case.compress("logs/app.log.1", "gz");
         case.append_in_a_later_tick(&day);

@@ -170,20 +170,20 @@ fn an_expired_file_is_not_found_in_a_later_one_with_the_same_lines() {
 fn quick_rotations_of_the_same_lines_lose_and_repeat_none() {
     for mode in ["create\ncompress", "copytruncate\ncompress\ndelaycompress"] {
         let (case, day) = (Case::new(WAYS[0], "paths = ['logs/app.log']"), numbered(0..3));
-        let next_day = || {
-            logrotate(&case, mode);
-            case.append_in_a_later_tick(&day);
-        };
         case.write(LOG, &day);
         case.once();
-        next_day();
+        logrotate(&case, mode);
+        case.append_in_a_later_tick(&day);
         case.once();
         logrotate(&case, mode);
         let agent = case.start();
         case.append_in_a_later_tick(&day);
         for days in 3..7 {
             case.wait_for_text(&day.repeat(days));
-            while_frozen(&agent, next_day);
+            while_frozen(&agent, || logrotate(&case, mode));
+            let is_empty_log = |one: &Position| one.file.ends_with("app.log") && one.offset == 0;
+            wait_until("the rotation is seen", || case.positions().iter().any(is_empty_log));
+            case.append_in_a_later_tick(&day);
         }
         case.finish_with_text(agent, &day.repeat(7));
     }
