@@ -27,12 +27,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let data_dir = args.state.find().map_err(|failure| match args.state.name() {
+    let data_dir = args.state.find().map_err(|failure| match (failure, args.state.name()) {
         // As `tail` takes it.
-        Some(count) if count.parse::<usize>().is_ok() => {
-            Failure::Refused(anyhow!("-n names an agent, and none is named {count}; for lines, write --lines {count}"))
+        (Failure::Refused(cause), Some(count)) if count.parse::<usize>().is_ok() => {
+            Failure::Refused(anyhow!("{cause:#} (-n names an agent; for so many lines, write --lines {count})"))
         }
-        _ => failure,
+        (failure, _) => failure,
     })?;
     let path = log::location(&data_dir)?.ok_or_else(|| {
         Failure::Failed(anyhow!(

@@ -147,7 +147,7 @@ fn logs_shows_the_end_of_the_log_and_follows_it_across_a_rotation() {
     wait_until("the agent is up", || scratch.ask(&["logs"]).stdout.contains("is running"));
     let shown = scratch.ask(&["logs", "--lines", "500"]).expect_code(0).expect_output(";\n\\u{1b}[2J\n").stdout;
     assert_eq!(shown.lines().count(), 500);
-    scratch.ask(&["logs", "-n", "5"]).expect_code(2).expect_log("write --lines 5");
+    scratch.ask(&["logs", "-n", "5"]).expect_code(2).expect_log("belongs to agent a1").expect_log("write --lines 5");
 
     let follower = scratch.start_asking(&["logs", "--follow"]);
     wait_until("the end is shown", || follower.stdout().contains("is running"));
