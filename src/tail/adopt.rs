@@ -8,7 +8,6 @@ use super::generation::Key;
 use super::identity::{Landmarks, Status, age};
 use super::reconcile::Attempt;
 use super::record::{Form, Gap, Name, Presence, Reason, Record, Role};
-use super::rewrite::Likeness;
 use super::rotation::{self, Kinship};
 use super::sighting::{Opened, Sighting, link_target};
 use super::start::Lines;
@@ -26,7 +25,7 @@ const ORIGINALS: usize = 8;
 /// A first start names this many files in which it skips something.
 const LOGGED_SKIPS: u64 = 10;
 
-enum Verdict {
+pub enum Verdict {
     New,
     /// It is new too, and a copy of what its log had before it was given the same lines again.
     EarlierCopy,
@@ -290,8 +289,7 @@ impl Tailer {
         }
         let source = plain.as_deref().and_then(|plain| self.table.at(plain));
         let newest = self.table.chain(chain).iter().rev().copied();
-        let newest =
-            newest.filter(|&key| self.table[key].has_home() && !matches!(self.table[key].record.role, Role::TwinOf(_)));
+        let newest = newest.filter(|&key| self.table[key].has_home() && !self.table[key].record.is_twin());
         let mut deleted: Vec<Key> =
             self.table.nameless().filter(|&key| self.table[key].record.chain() == chain).collect();
         // Several may have the same lines, and each has its own archive.
@@ -304,13 +302,8 @@ impl Tailer {
             }
             let record = &self.table[key].record;
             let is_sure = is_source(&record.path) || record.has_live_name() || record.presence != Presence::Named;
-            let original = if let Role::TwinOf(original) = record.role { original } else { key };
             if (is_sure || (is_young && self.has_scanned)) && self.is_copy_of(key, landmarks)? {
-                return Ok(match is_sure.then(|| self.weigh_copy(key, sighting, landmarks)) {
-                    Some(Likeness::Twin) => Verdict::TwinOf(original),
-                    Some(Likeness::Earlier) => Verdict::EarlierCopy,
-                    Some(Likeness::Undecided) | None => Verdict::Wait,
-                });
+                return Ok(if is_sure { self.weigh_copy(key, sighting, landmarks) } else { Verdict::Wait });
             }
         }
         Ok(Verdict::New)
@@ -333,7 +326,7 @@ impl Tailer {
             };
             let record = &self.table[key].record;
             if record.landmarks == *landmarks {
-                return Some(Verdict::TwinOf(if let Role::TwinOf(original) = record.role { original } else { key }));
+                return Some(Verdict::TwinOf(record.original()));
             }
             let is_beginning =
                 landmarks.tip.offset < record.length() && record.landmarks.fixed.starts_with(&landmarks.fixed);
@@ -343,7 +336,7 @@ impl Tailer {
 
     fn first_position(&mut self, record: &mut Record, opened: &Opened, is_old: bool) -> io::Result<Position> {
         let start = if self.is_first_start && self.import.is_none() { self.settings.start } else { Start::Beginning };
-        let position = if matches!(record.role, Role::TwinOf(_)) {
+        let position = if record.is_twin() {
             Position::default()
         } else if let Some(imported) = self.imported_position(record, &opened.content)? {
             imported

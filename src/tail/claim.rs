@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Tailer;
 use super::content::Content;
 use super::generation::Key;
-use super::identity::{Landmarks, Sample, Status};
+use super::identity::{Landmarks, Sample};
 use super::record::{Fate, Form, Name, Presence, Reason, Record, Role};
 use super::rotation;
 use super::sighting::{Opened, Sighting, link_target};
@@ -112,14 +112,13 @@ impl Tailer {
             return is_same_file && share == Share::Whole;
         }
         let later_by = status.stamp.modified.saturating_sub(record.stamp.modified);
-        if later_by > 0 && self.would_hide_later_files(key, chain) {
+        let is_in_its_place = sighting.path == record.path && share == Share::Whole && !record.was_truncated();
+        if later_by > 0 && self.would_hide(key, chain, is_in_its_place) {
             return false;
         }
-        if sighting.path == record.path && share == Share::Whole && !record.was_truncated() {
-            // Replaced in place, unless it is known to have been rotated, or this is the next copy of the same log.
-            let is_log_older = || Status::of(chain).ok().flatten().is_some_and(|log| record.id.is_born_after(log.id));
-            let is_next_copy = record.form == Form::Copy && later_by > 0 && is_log_older();
-            return !is_next_copy && !self.has_twin(key);
+        if is_in_its_place {
+            // It has been replaced, unless it is known to have been rotated.
+            return !self.has_twin(key);
         }
         let is_archive = rotation::without_archive_extension(&sighting.path).is_some();
         let has_moved = is_archive

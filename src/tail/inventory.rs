@@ -85,7 +85,7 @@ impl SourceAccount {
             source.files = map_on_threads(&mut streams, threads, |&mut (&stream, saved)| {
                 Ok(FileAccount::new(stream, serde_json::from_str(saved.detail.get())?, saved.floor))
             })?;
-            source.files.retain(|file| !matches!(file.record.role, Role::TwinOf(_)));
+            source.files.retain(|file| !file.record.is_twin());
             source.files.sort_by_cached_key(|file| (file.record.chain().as_os_str().to_owned(), file.record.sequence));
         }
         Ok(sources.into_values().collect())

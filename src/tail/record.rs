@@ -166,7 +166,7 @@ pub struct Note {
 impl Note {
     /// Adds a generation that is being forgotten, and whose floor is `floor`, to the totals.
     pub fn absorb(&mut self, record: &Record, floor: Position) {
-        if matches!(record.role, Role::TwinOf(_)) {
+        if record.is_twin() {
             return;
         }
         self.files += 1;
@@ -207,6 +207,15 @@ impl Record {
     /// The most that it is known to have held.
     pub fn extent(&self) -> u64 {
         self.length().max(self.lost.map_or(0, |gap| gap.from + gap.bytes))
+    }
+
+    pub fn is_twin(&self) -> bool {
+        matches!(self.role, Role::TwinOf(_))
+    }
+
+    /// The sequence of the generation whose text it has: its own, unless it is a twin.
+    pub fn original(&self) -> u64 {
+        if let Role::TwinOf(original) = self.role { original } else { self.sequence }
     }
 
     pub fn was_truncated(&self) -> bool {

@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use super::Tailer;
+use super::adopt::Verdict;
 use super::claim::{ASSUMED_COPY, LONGEST_BANNER};
 use super::generation::Key;
-use super::identity::{FileId, Landmarks, Stamp, age};
-use super::record::{Name, Record, Role};
+use super::identity::{FileId, Landmarks, Stamp, Status, age};
+use super::record::{Form, Name, Record, Role};
 use super::sighting::Sighting;
 use crate::telemetry::Incident;
 
@@ -19,14 +20,6 @@ const REWRITTEN: Incident = Incident::warning("files_rewritten");
 const WRITE_PATIENCE: Duration = Duration::from_secs(1);
 /// How many of a log's generations are searched for a sign that it repeats itself.
 const RECENT_GENERATIONS: usize = 16;
-
-/// What the times say of a file that holds a beginning of a generation.
-pub enum Likeness {
-    Twin,
-    /// It holds lines that the log has been given again.
-    Earlier,
-    Undecided,
-}
 
 fn is_written_after(log: &Record, time: i64) -> bool {
     log.has_live_name() && time < log.stamp.modified.min(log.stamp.changed)
@@ -43,19 +36,19 @@ fn is_rewritten_after(log: &Record, (id, copy): (FileId, Stamp), text: &Landmark
 
 impl Tailer {
     /// `sighting` has these `landmarks`, which the generation's file has too.
-    pub(super) fn weigh_copy(&self, key: Key, sighting: &Sighting, landmarks: &Landmarks) -> Likeness {
+    pub(super) fn weigh_copy(&self, key: Key, sighting: &Sighting, landmarks: &Landmarks) -> Verdict {
         let (log, path, stamp) = (&self.table[key].record, &sighting.path, sighting.status.stamp);
         let name = &log.path;
         if is_rewritten_after(log, (sighting.status.id, stamp), landmarks) {
             if self.once.is_none() && age(log.stamp.changed) < WRITE_PATIENCE {
-                return Likeness::Undecided;
+                return Verdict::Wait;
             }
             let message = format_args!(
                 "{name} was written after it was copied to {path}, and both have the same lines; both are shipped, \
                  which repeats them if it was only touched"
             );
             self.meter.report(REWRITTEN, 1, message);
-            return Likeness::Earlier;
+            return Verdict::EarlierCopy;
         }
         if is_written_after(log, stamp.modified) && landmarks.tip.offset <= LONGEST_BANNER {
             let message = format_args!(
@@ -65,21 +58,23 @@ impl Tailer {
             );
             self.meter.report(ASSUMED_COPY, 1, message);
         }
-        Likeness::Twin
+        Verdict::TwinOf(log.original())
     }
 
-    /// Whether the generation must not be found again in a file that was written later than its own. Others may, since
-    /// a sync program or a compressor can give them a new time.
-    pub(super) fn would_hide_later_files(&self, key: Key, chain: &Name) -> bool {
+    /// Whether a file that was written later than the generation's own must not be taken for it. Otherwise it may be,
+    /// since a sync program or a compressor can give a file a new time.
+    pub(super) fn would_hide(&self, key: Key, chain: &Name, is_in_its_place: bool) -> bool {
         let record = &self.table[key].record;
-        let is_twin = |record: &Record| matches!(record.role, Role::TwinOf(_));
-        let has_same_lines = |&other: &Key| {
-            other != key
-                && !is_twin(&self.table[other].record)
-                && self.table[other].record.landmarks == record.landmarks
+        let log_repeats_itself = || {
+            let newest = self.table.chain(chain).iter().rev().take(RECENT_GENERATIONS);
+            let mut others = newest.filter(|&&other| other != key).map(|&other| &self.table[other].record);
+            others.any(|other| !other.is_twin() && other.landmarks == record.landmarks)
         };
-        let mut newest = self.table.chain(chain).iter().rev().take(RECENT_GENERATIONS);
-        is_twin(record) || (!record.has_live_name() && newest.any(has_same_lines))
+        // If the log itself has not been replaced, nor has its folder, and this is its next copy.
+        let is_log_older = || Status::of(chain).ok().flatten().is_some_and(|log| record.id.is_born_after(log.id));
+        record.is_twin()
+            || (!record.has_live_name() && log_repeats_itself())
+            || (is_in_its_place && record.form == Form::Copy && is_log_older())
     }
 
     /// The copies that were taken for twins of the chain's live file before it was rewritten.
