@@ -79,13 +79,16 @@ impl SourceAccount {
                 sources.insert(owner, Self { name: name.into(), files: Vec::new(), past, owner: owner.to_string() });
             }
         }
-        for (owner, source) in &mut sources {
-            let mut streams: Vec<_> = table.streams.iter().filter(|(_, saved)| saved.owner == **owner).collect();
-            let threads = crew_size().min(1 + streams.len() / FILES_FOR_A_THREAD);
-            source.files = map_on_threads(&mut streams, threads, |&mut (&stream, saved)| {
-                Ok(FileAccount::new(stream, serde_json::from_str(saved.detail.get())?, saved.floor))
-            })?;
-            source.files.retain(|file| !file.record.is_twin());
+        let mut streams: Vec<_> =
+            table.streams.iter().filter(|(_, saved)| sources.contains_key(&saved.owner)).collect();
+        let threads = crew_size().min(1 + streams.len() / FILES_FOR_A_THREAD);
+        let files = map_on_threads(&mut streams, threads, |&mut (&stream, saved)| {
+            Ok((&saved.owner, FileAccount::new(stream, serde_json::from_str(saved.detail.get())?, saved.floor)))
+        })?;
+        for (owner, file) in files.into_iter().filter(|(_, file)| !file.record.is_twin()) {
+            sources.entry(owner).and_modify(|source| source.files.push(file));
+        }
+        for source in sources.values_mut() {
             source.files.sort_by_cached_key(|file| (file.record.chain().as_os_str().to_owned(), file.record.sequence));
         }
         Ok(sources.into_values().collect())
