@@ -146,8 +146,12 @@ fn show(shelf: &Shelf, json: bool) -> Outcome {
 /// The letters differ only in their numbers and bodies.
 fn print_text(alike: &[Letter], out: &mut impl Write) -> io::Result<()> {
     let about = wording::time_and_headers(alike[0].event.time_ms, alike[0].headers().iter());
-    let reason = printable(alike[0].reason());
-    alike.iter().try_for_each(|one| writeln!(out, "#{} {about} {reason}\n  {}", one.number, printable(&text_of(one))))
+    let (shared, mut digits) = (format!(" {about} {}\n  ", printable(alike[0].reason())), itoa::Buffer::new());
+    alike.iter().try_for_each(|one| {
+        let body = text_of(one);
+        let parts = ["#", digits.format(one.number), &shared, &printable(&body), "\n"];
+        parts.iter().try_for_each(|part| out.write_all(part.as_bytes()))
+    })
 }
 
 fn print_json(alike: &[Letter], out: &mut impl Write) -> io::Result<()> {
