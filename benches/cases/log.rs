@@ -116,13 +116,17 @@ fn start(bench: &Bench) {
         |args: &str| -> Value { serde_json::from_slice(&output_of(bench.shipper(args).current_dir(dir))).unwrap() };
     let end_offset = || output("log describe --json out")["topics"][0]["partitions"][0]["end_offset"].as_u64().unwrap();
 
+    let forget_files = || fs::remove_dir_all(dir.join("state")).unwrap();
     let starts = (0..3).map(|_| {
-        fs::remove_dir_all(dir.join("state")).unwrap();
+        forget_files();
         let (before, killed) = (end_offset(), agent.start(Run::new(bench, &input, dir)));
         wait_until("the agent is writing", || end_offset() > before);
         drop(killed);
-        // With nothing to ship, a run is its start and its stop.
-        agent.once(Run::new(bench, &bench.mixed(0), dir)).seconds
+        // With nothing to ship, a run is its start and its stop. It would go on with a file that it knew.
+        forget_files();
+        let (committed, usage) = (end_offset(), agent.once(Run::new(bench, &bench.mixed(0), dir)));
+        assert_eq!(end_offset(), committed, "the timed run has shipped or lost lines");
+        usage.seconds
     });
     let kept = format!("{:.1} GiB kept", bytes_below(&dir.join("out")) as f64 / f64::from(1 << 30));
     bench.report.target(&format!("{kept}: start after `kill -9`"), median(starts), Goal::AtMost(1.0), "s");

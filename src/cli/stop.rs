@@ -22,8 +22,8 @@ pub fn run(args: Args) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     };
     let name = remote::answer(&mut client)?;
-    // The agent's own `stop_timeout` bounds this.
     let asked = Instant::now();
+    // The agent's own `stop_timeout` bounds this.
     while DataDir::is_in_use(&data_dir)? {
         // A quick stop is seen at once, and a slow one is not polled hard.
         std::thread::sleep((asked.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(100)));
