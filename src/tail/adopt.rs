@@ -167,6 +167,7 @@ impl Tailer {
             form,
             role,
             presence: if sighting.caught.is_some() { Presence::Unnamed } else { Presence::Named },
+            is_left_out: false,
             skipped: None,
             lost: None,
         };

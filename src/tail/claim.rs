@@ -87,6 +87,7 @@ impl Tailer {
         self.table.edit(key, |record| {
             record.set_names(path, chain, label);
             (record.target, record.id, record.presence) = (target, sighting.status.id, presence);
+            record.is_left_out = record.is_left_out && !self.settings.wants_any_name_of(record);
         });
         let record = &self.table[key].record;
         if let Some(gap) = record.lost.filter(|gap| gap.from < record.length()) {

@@ -85,7 +85,7 @@ impl Generation {
     }
 
     pub fn is_shipped(&self) -> bool {
-        self.record.role == Role::Shipped
+        self.record.role == Role::Shipped && !self.record.is_left_out
     }
 
     pub fn end(&self) -> u64 {

@@ -213,6 +213,9 @@ impl FileAccount {
     }
 
     pub fn waiting(&self) -> u64 {
+        if self.record.is_left_out {
+            return 0;
+        }
         let gaps: u64 = self.skipped().iter().chain(&self.lost()).map(|gap| gap.bytes).sum();
         self.size.saturating_sub(self.delivered() + self.filtered() + gaps)
     }
@@ -223,7 +226,7 @@ impl FileAccount {
             _ if record.was_truncated() => State::Truncated,
             Presence::Gone { .. } => State::Gone,
             Presence::Unnamed | Presence::Truncated => State::Deleted,
-            Presence::Named if record.role == Role::Aged => State::Ignored,
+            Presence::Named if record.role == Role::Aged || record.is_left_out => State::Ignored,
             Presence::Named if self.waiting() > 0 && self.has_only_a_half_line() => State::HalfLine,
             Presence::Named if self.waiting() > 0 => State::Behind,
             Presence::Named if record.label.is_some() => State::Rotated,

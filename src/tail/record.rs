@@ -53,6 +53,9 @@ pub struct Record {
     pub role: Role,
     #[serde(default, skip_serializing_if = "is_default")]
     pub presence: Presence,
+    /// The patterns no longer ask for it. It keeps its position in case they do again.
+    #[serde(default, rename = "left_out", skip_serializing_if = "is_default")]
+    pub is_left_out: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub skipped: Option<Gap>,
     /// Bytes that follow all that can still be read.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::record::Name;
+use super::record::{Name, Record};
 use super::{Exclusions, Pattern, Start};
 use crate::event::Headers;
 use crate::records;
@@ -95,6 +95,11 @@ impl Settings {
 
     pub(super) fn wants(&self, path: &Path) -> bool {
         self.pattern_of(path).is_some()
+    }
+
+    /// Whether any of a generation's names is asked for.
+    pub(super) fn wants_any_name_of(&self, record: &Record) -> bool {
+        [record.label(), record.chain(), &record.path].into_iter().chain(&record.target).any(|name| self.wants(name))
     }
 
     pub(super) fn is_rotated_path(&self, path: &Path) -> bool {

@@ -163,6 +163,12 @@ impl Table {
         self.touch(key);
     }
 
+    pub fn set_left_out(&mut self, key: Key, is_left_out: bool) {
+        if std::mem::replace(&mut self[key].record.is_left_out, is_left_out) != is_left_out {
+            self.touch(key);
+        }
+    }
+
     /// The record has changed.
     pub fn touch(&mut self, key: Key) {
         self.changed.insert(key);

@@ -140,7 +140,9 @@ impl Tailer {
         for key in self.table.keys_after(0).collect::<Vec<_>>() {
             let record = &self.table[key].record;
             self.agenda.add(record.chain().clone(), Suspicion::since(now));
-            if record.role == Role::Aged && !self.is_aged(record.stamp.modified) {
+            let is_young_enough = record.role == Role::Aged && !self.is_aged(record.stamp.modified);
+            self.table.set_left_out(key, !self.settings.wants_any_name_of(record));
+            if is_young_enough {
                 self.table.edit(key, |record| record.role = Role::Shipped);
             }
         }

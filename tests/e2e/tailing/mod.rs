@@ -9,5 +9,6 @@ mod identity;
 mod logrotate;
 mod memory;
 mod options;
+mod patterns;
 mod rotation;
 mod spooldir;
