@@ -82,8 +82,15 @@ impl Report {
             let dead = dead.remove(&file.stream.to_string()).unwrap_or(0).min(file.delivered());
             let [skipped, lost] = [file.skipped(), file.lost()].map(|gap| gap.map_or(0, |gap| gap.bytes));
             let subject = format_args!("{name}: {} ({})", file.path(), file.state());
-            self.row([file.delivered() - dead, file.waiting(), skipped + file.filtered(), dead, lost], subject);
+            let left_out = file.unread() - file.waiting();
+            self.row(
+                [file.delivered() - dead, file.waiting(), skipped + left_out + file.filtered(), dead, lost],
+                subject,
+            );
             self.note_intercepted(file.filtered());
+            if left_out > 0 {
+                self.remark(format_args!("filtered {left_out} bytes: the source's patterns no longer name the file"));
+            }
             if let Some(gap) = file.skipped() {
                 self.remark(format_args!("filtered {} bytes: {}", gap.bytes, gap.reason));
             }

@@ -105,6 +105,10 @@ fn change(sources: &[SourceAccount], path: &Path, is_rewind: bool, data_dir: &Pa
     } else {
         source.skip(file, path, &ledger).map(|bytes| format!("has {bytes} bytes skipped"))
     };
-    output::print(format_args!("source {}: {} {}\n", source.name, file.path(), done.map_err(Failure::Failed)?))?;
+    let (done, proviso) = (
+        done.map_err(Failure::Failed)?,
+        if file.is_left_out() { "; it is not read until paths names it again" } else { "" },
+    );
+    output::print(format_args!("source {}: {} {done}{proviso}\n", source.name, file.path()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -59,6 +59,9 @@ impl Tailer {
             let is_ours = is_by_scheme || self.chain_of(path) == *chain || self.settings.is_rotated_path(path);
             return is_ours.then(|| path.clone());
         }
+        if self.settings.exclude.matches(path) && !self.is_real_log(chain) {
+            return None;
+        }
         let origins = rotation::origins(path).take_while(|(_, kinship)| *kinship == Kinship::Sure);
         let mut names = origins.map(|(origin, _)| chain.with_file_name(origin.file_name().unwrap_or_default()));
         let wanted = names.find(|name| self.settings.wants(name)).map(|name| Name::from(&name));
@@ -90,7 +93,8 @@ impl Tailer {
     fn followed_since(&self, chain: &Name, sighting: &Sighting) -> Option<i64> {
         let label = self.label_for(chain, sighting);
         let pattern = self.settings.pattern_of(label.as_ref().unwrap_or(chain))?;
-        self.table.note.patterns.get(&pattern.text()).copied().filter(|_| !self.settings.wants(&sighting.path))
+        let since = self.table.note.patterns.get(&pattern.text()).filter(|_| !self.settings.wants(&sighting.path))?;
+        Some(self.first_followed(chain, *since))
     }
 
     pub(super) fn adopt(&mut self, attempt: &mut Attempt, sightings: &mut [Sighting], index: usize) -> io::Result<()> {

@@ -87,8 +87,8 @@ impl Tailer {
         self.table.edit(key, |record| {
             record.set_names(path, chain, label);
             (record.target, record.id, record.presence) = (target, sighting.status.id, presence);
-            record.is_left_out = record.is_left_out && !self.settings.wants_any_name_of(record);
         });
+        self.leave_out_unless_named(key);
         let record = &self.table[key].record;
         if let Some(gap) = record.lost.filter(|gap| gap.from < record.length()) {
             self.account_loss(key, record.length(), gap.from + gap.bytes, gap.reason);

@@ -10,7 +10,7 @@ use super::agenda::Suspicion;
 use super::events::News;
 use super::generation::Key;
 use super::identity::is_absence;
-use super::record::{Name, Presence};
+use super::record::Name;
 use super::rotation::{self, Kinship};
 use crate::disk::parent_of;
 use crate::telemetry::Incident;
@@ -107,15 +107,6 @@ impl Tailer {
                 false => "the time at which it is read; set `time` to use that in each line",
             };
             tracing::info!("{}: a backlog of {} in {files} files will be filed by {clock}", self.meter, Size(backlog));
-        }
-    }
-
-    fn tell_of_left_out(&self) {
-        let records = self.table.iter().map(|(_, generation)| &generation.record);
-        let mut left_out = records.filter(|record| record.is_left_out && record.presence == Presence::Named);
-        if let Some(first) = left_out.next() {
-            let (meter, path, files) = (&self.meter, &first.path, 1 + left_out.count());
-            tracing::info!("{meter}: no longer ships {files} files that its patterns do not name, such as {path}");
         }
     }
 

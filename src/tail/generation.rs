@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use super::content::Content;
 use super::identity::{Sample, age};
 use super::reader::{Approach, Reader};
-use super::record::{Form, Presence, Record, Role};
+use super::record::{Form, Presence, Record};
 use crate::event::{Position, StreamId};
 
 /// The [`Record::sequence`] of a generation.
@@ -85,7 +85,7 @@ impl Generation {
     }
 
     pub fn is_shipped(&self) -> bool {
-        self.record.role == Role::Shipped && !self.record.is_left_out
+        self.record.is_shipped()
     }
 
     pub fn end(&self) -> u64 {

@@ -104,7 +104,7 @@ impl SourceAccount {
     /// fails if lines are left anywhere else, or a file has moved unseen.
     pub fn flume_positions(&self) -> anyhow::Result<Vec<FlumePosition>> {
         let mut positions = Vec::new();
-        for file in &self.files {
+        for file in self.files.iter().filter(|file| !file.is_left_out()) {
             let (record, path) = (&file.record, file.path());
             let (is_named, is_archive) = (record.presence == Presence::Named, record.form == Form::Archive);
             let (is_followed, left) = (is_named && record.label.is_none(), file.waiting());
@@ -212,10 +212,15 @@ impl FileAccount {
         self.record.lost
     }
 
+    pub fn is_left_out(&self) -> bool {
+        self.record.is_left_out
+    }
+
     pub fn waiting(&self) -> u64 {
-        if self.record.is_left_out {
-            return 0;
-        }
+        if self.is_left_out() { 0 } else { self.unread() }
+    }
+
+    pub fn unread(&self) -> u64 {
         let gaps: u64 = self.skipped().iter().chain(&self.lost()).map(|gap| gap.bytes).sum();
         self.size.saturating_sub(self.delivered() + self.filtered() + gaps)
     }

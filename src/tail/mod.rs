@@ -37,6 +37,7 @@ mod record;
 mod retire;
 mod rewrite;
 mod rotation;
+mod scope;
 mod settings;
 mod sighting;
 mod start;

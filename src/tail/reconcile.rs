@@ -225,13 +225,7 @@ impl Tailer {
     /// Says whether a generation has this file, which it then knows by this name if it has no other.
     fn follow_inode(&mut self, attempt: &mut Attempt, sighting: &Sighting) -> bool {
         let Some(key) = self.table.with_id(sighting.status.id) else { return false };
-        if self.table[key].record.is_left_out && self.label_for(&attempt.chain, sighting).is_some() {
-            // The patterns reach its log by another way, as through a link.
-            for other in self.table.chain(self.table[key].record.chain()).to_vec() {
-                self.table.set_left_out(other, false);
-                self.enqueue(other);
-            }
-        }
+        self.take_back(key, &attempt.chain, sighting);
         let record = &self.table[key].record;
         let is_there = |name: &Name| Status::of(name).is_ok_and(|status| status.is_some_and(|s| s.id == record.id));
         if record.presence == Presence::Named && is_there(&record.path) {

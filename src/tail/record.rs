@@ -154,6 +154,8 @@ impl fmt::Display for Reason {
 pub struct Note {
     /// When each pattern was first followed, in nanoseconds. What was rotated before that is not shipped.
     pub patterns: BTreeMap<String, i64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub change: Option<Change>,
     /// The rest accounts for the generations that have been forgotten.
     pub files: u64,
     pub delivered_bytes: u64,
@@ -164,6 +166,16 @@ pub struct Note {
     pub losses: VecDeque<(Name, Gap)>,
     /// Files that were announced, and gone before they could be opened.
     pub vanished_files: u64,
+}
+
+/// The last change of the patterns. A log that was known before it does not begin anew under a new pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub at: i64,
+    /// The generations from before it have lower sequences.
+    pub next_key: u64,
+    /// When the first pattern of all was first followed.
+    pub earliest: i64,
 }
 
 impl Note {
@@ -210,6 +222,10 @@ impl Record {
     /// The most that it is known to have held.
     pub fn extent(&self) -> u64 {
         self.length().max(self.lost.map_or(0, |gap| gap.from + gap.bytes))
+    }
+
+    pub fn is_shipped(&self) -> bool {
+        self.role == Role::Shipped && !self.is_left_out
     }
 
     pub fn is_twin(&self) -> bool {
@@ -279,5 +295,20 @@ impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes: Vec<u8> = percent_decode_str(&String::deserialize(deserializer)?).collect();
         Ok(OsStr::from_bytes(&bytes).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_change_of_patterns_has_saved_is_read() {
+        let record = r#"{"n":3,"path":"/a.log","id":[1,2,3],"stamp":[9,5,0],"text":[[],9,7],"left_out":true}"#;
+        assert!(serde_json::from_str::<Record>(record).unwrap().is_left_out);
+        let note = r#"{"patterns":{},"change":{"at":8,"next_key":4,"earliest":2},"files":0,"delivered_bytes":0,
+            "skipped_bytes":{},"lost_bytes":{},"losses":[],"vanished_files":0}"#;
+        let change = serde_json::from_str::<Note>(note).unwrap().change;
+        assert_eq!(change, Some(Change { at: 8, next_key: 4, earliest: 2 }));
     }
 }

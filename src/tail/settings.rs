@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::record::{Name, Record};
+use super::record::Name;
 use super::{Exclusions, Pattern, Start};
 use crate::event::Headers;
 use crate::records;
@@ -87,19 +87,16 @@ impl Settings {
     /// The pattern that asks for `path`.
     pub(super) fn pattern_of(&self, path: &Path) -> Option<&Pattern> {
         let is_put_away = || self.spool.as_ref().is_some_and(|spool| spool.folder.is_put_away(path));
-        self.paths
-            .iter()
-            .find(|pattern| pattern.matches(path))
-            .filter(|_| !self.exclude.matches(path) && !is_put_away())
+        self.pattern_naming(path).filter(|_| !is_put_away())
+    }
+
+    /// The same, even if a spool is done with the file.
+    pub(super) fn pattern_naming(&self, path: &Path) -> Option<&Pattern> {
+        self.paths.iter().find(|pattern| pattern.matches(path)).filter(|_| !self.exclude.matches(path))
     }
 
     pub(super) fn wants(&self, path: &Path) -> bool {
         self.pattern_of(path).is_some()
-    }
-
-    /// Whether any of a generation's names is asked for.
-    pub(super) fn wants_any_name_of(&self, record: &Record) -> bool {
-        [record.label(), record.chain(), &record.path].into_iter().chain(&record.target).any(|name| self.wants(name))
     }
 
     pub(super) fn is_rotated_path(&self, path: &Path) -> bool {

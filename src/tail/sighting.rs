@@ -112,7 +112,7 @@ impl Tailer {
         haunts.folders.iter().try_for_each(|folder| self.folders.refresh(folder, since))
     }
 
-    /// The paths at which files of the chain may be, apart from those of its named generations.
+    /// The paths at which files of the chain may be, apart from those of named generations that are not left out.
     pub(super) fn candidates(&self, chain: &Name, haunts: &Haunts) -> BTreeMap<PathBuf, Option<Kinship>> {
         let mut paths = BTreeMap::new();
         for generation in self.table.chain(chain).iter().map(|&key| &self.table[key]) {
@@ -146,7 +146,7 @@ impl Tailer {
             }
         }
         paths.insert(chain.to_path_buf(), Some(Kinship::Sure));
-        paths.retain(|path, _| self.table.at(path).is_none());
+        paths.retain(|path, _| self.table.at(path).is_none_or(|key| self.table[key].record.is_left_out));
         paths
     }
 }

@@ -72,7 +72,7 @@ impl Table {
         for (stream, mut record) in records {
             let floor = table.streams.floor(stream).unwrap_or_default();
             // What was read from a file that is gone, and then never committed, has to be found or reported.
-            if record.role == Role::Shipped
+            if record.is_shipped()
                 && matches!(record.presence, Presence::Gone { .. })
                 && floor.offset < record.lost.map_or(record.length(), |gap| gap.from)
             {
@@ -163,12 +163,6 @@ impl Table {
         self.touch(key);
     }
 
-    pub fn set_left_out(&mut self, key: Key, is_left_out: bool) {
-        if std::mem::replace(&mut self[key].record.is_left_out, is_left_out) != is_left_out {
-            self.touch(key);
-        }
-    }
-
     /// The record has changed.
     pub fn touch(&mut self, key: Key) {
         self.changed.insert(key);
@@ -248,6 +242,11 @@ impl Table {
 
     pub fn contains(&self, key: Key) -> bool {
         self.generations.contains_key(&key)
+    }
+
+    /// All keys so far are below this.
+    pub fn next_key(&self) -> Key {
+        self.next_key
     }
 
     pub fn len(&self) -> usize {

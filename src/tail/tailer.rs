@@ -11,6 +11,7 @@ use super::generation::Key;
 use super::identity::file_clock_ns;
 use super::read_up_to::Round;
 use super::record::{Name, Presence, Role};
+use super::scope;
 use super::surveyor::Surveyor;
 use super::table::Table;
 use super::writers::Writers;
@@ -77,9 +78,7 @@ impl Tailer {
         let is_first_start = table.note.patterns.is_empty() && !were_lost;
         // With the positions lost, any rotated file may hold lines that were never shipped.
         let now = if were_lost { 0 } else { file_clock_ns() };
-        let known = std::mem::take(&mut table.note.patterns);
-        let texts = settings.paths.iter().map(|pattern| pattern.text());
-        table.note.patterns = texts.map(|text| (text.clone(), known.get(&text).copied().unwrap_or(now))).collect();
+        scope::note_patterns(&settings, &mut table, now);
         let import = if were_lost { None } else { Import::begin(&settings, &mut table, &meter)? };
         table.touch_note();
 
@@ -138,11 +137,10 @@ impl Tailer {
     fn resume(&mut self) {
         let now = Instant::now();
         for key in self.table.keys_after(0).collect::<Vec<_>>() {
+            self.leave_out_unless_named(key);
             let record = &self.table[key].record;
             self.agenda.add(record.chain().clone(), Suspicion::since(now));
-            let is_young_enough = record.role == Role::Aged && !self.is_aged(record.stamp.modified);
-            self.table.set_left_out(key, !self.settings.wants_any_name_of(record));
-            if is_young_enough {
+            if record.role == Role::Aged && !self.is_aged(record.stamp.modified) {
                 self.table.edit(key, |record| record.role = Role::Shipped);
             }
         }
@@ -197,6 +195,9 @@ impl Tailer {
     }
 
     pub(super) fn report_trouble(&mut self, path: Name, error: &io::Error) {
+        if self.is_of_left_out_log(&path) {
+            return;
+        }
         let why = format!("{error}{}", unit_advice(error, &path));
         if self.agenda.troubles.get(&path) != Some(&why) {
             self.meter.report(UNREADABLE, 1, format_args!("cannot read {path}: {why}"));

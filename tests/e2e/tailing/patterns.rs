@@ -1,6 +1,7 @@
 //! Patterns that change while their files have positions.
 
-use std::os::unix::fs::symlink;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::support::lines::numbered;
 use crate::support::tailing::*;
@@ -48,6 +49,9 @@ fn a_log_that_is_left_out_may_be_deleted_unread_or_renamed_into_the_patterns() {
         case.remove("logs/unwanted.log");
         case.rename(OTHER, LOG);
         case.expect_after_once(20);
+        case.configure(BOTH);
+        case.expect_after_once(20);
+        case.expect_after_once(20);
     });
 }
 
@@ -62,12 +66,64 @@ fn a_log_that_is_asked_for_by_another_way_goes_on_where_it_was() {
             case.configure(&format!("paths = ['{after}']"));
             case.log(LOG, 10..20);
             case.expect_after_once(20);
-            case.log(LOG, 20..30);
             case.rotate();
             case.write(LOG, "");
+            case.once();
+            case.log("logs/app.log.1", 20..30);
             case.expect_after_once(30);
             case.log(LOG, 30..40);
             case.expect_after_once(40);
         });
     }
+}
+
+#[test]
+fn what_was_rotated_meanwhile_is_shipped_under_another_pattern() {
+    for meanwhile in [None, Some("paths = ['logs/other.log']")] {
+        each_way(|case| {
+            case.log(LOG, 0..10);
+            case.once();
+            meanwhile.inspect(|keys| case.configure(keys));
+            case.once();
+            for lines in [10..20, 20..30] {
+                case.append_in_a_later_tick(&numbered(lines));
+                case.rotate();
+                case.compress("logs/app.log.1", "gz");
+            }
+            case.append_in_a_later_tick(&numbered(30..40));
+            case.configure(BOTH);
+            case.expect_after_once(40);
+        });
+    }
+}
+
+#[test]
+fn a_log_with_a_date_in_its_name_can_be_excluded() {
+    each_way_with(BOTH, |case| {
+        case.log("logs/debug-20270107.log", 0..10);
+        case.once();
+        case.configure("paths = ['logs/*.log']\nexclude = ['debug-*.log']");
+        case.once();
+        case.log("logs/debug-20270107.log", 20..30);
+        case.log("logs/debug-20270108.log", 30..40);
+        case.log(LOG, 10..20);
+        case.expect_after_once(20);
+        let unread = numbered(20..30).len();
+        case.ask(&["audit"]).expect_code(0).expect_output(&format!("filtered {unread} bytes: the source's patterns"));
+        assert!(!case.ask(&["positions", "export"]).expect_code(0).stdout.contains("debug"));
+    });
+}
+
+#[test]
+fn a_log_that_is_left_out_may_be_unreadable() {
+    each_way_with(BOTH, |case| {
+        case.log(OTHER, 0..10);
+        case.once();
+        fs::set_permissions(case.path(OTHER), Permissions::from_mode(0o000)).unwrap();
+        case.configure("paths = ['logs/app.log']");
+        let agent = case.start_unprivileged();
+        case.log(LOG, 10..20);
+        case.wait_for_lines(20);
+        assert!(!agent.stop().expect_code(0).stderr.contains("cannot read"));
+    });
 }
