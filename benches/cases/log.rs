@@ -116,14 +116,12 @@ fn start(bench: &Bench) {
         |args: &str| -> Value { serde_json::from_slice(&output_of(bench.shipper(args).current_dir(dir))).unwrap() };
     let end_offset = || output("log describe --json out")["topics"][0]["partitions"][0]["end_offset"].as_u64().unwrap();
 
-    let forget_files = || fs::remove_dir_all(dir.join("state")).unwrap();
     let starts = (0..3).map(|_| {
-        forget_files();
+        fs::remove_dir_all(dir.join("state")).unwrap();
         let (before, killed) = (end_offset(), agent.start(Run::new(bench, &input, dir)));
         wait_until("the agent is writing", || end_offset() > before);
         drop(killed);
-        // With nothing to ship, a run is its start and its stop. It would go on with a file that it knew.
-        forget_files();
+        // With nothing to ship, a run is its start and its stop.
         let (committed, usage) = (end_offset(), agent.once(Run::new(bench, &bench.mixed(0), dir)));
         assert_eq!(end_offset(), committed, "the timed run has shipped or lost lines");
         usage.seconds
