@@ -58,7 +58,8 @@ impl Tailer {
 
     /// Whether there is such a log. `debug-20270108.log` may be a log of its own, with no `debug.log` before it.
     pub(super) fn is_real_log(&self, chain: &Name) -> bool {
-        self.table.chain(chain).iter().any(|&key| !self.table[key].record.is_left_out) || chain.exists()
+        let mut records = self.table.chain(chain).iter().map(|&key| &self.table[key].record);
+        records.any(|record| !record.is_left_out && record.label() == chain) || chain.exists()
     }
 
     pub(super) fn is_of_left_out_log(&self, path: &Path) -> bool {

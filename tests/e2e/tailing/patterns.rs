@@ -115,6 +115,18 @@ fn a_log_with_a_date_in_its_name_can_be_excluded() {
 }
 
 #[test]
+fn some_dates_of_a_log_can_be_excluded_while_others_are_shipped() {
+    each_way_with("paths = ['logs/*.log']\nexclude = ['job-2026*.log']", |case| {
+        case.log("logs/job-20270101.log", 0..10);
+        case.once();
+        case.log("logs/job-20261231.log", 20..30);
+        case.log("logs/job-20270102.log", 10..20);
+        case.expect_after_once(20);
+        case.expect_after_once(20);
+    });
+}
+
+#[test]
 fn a_log_that_is_left_out_may_be_unreadable() {
     each_way_with(BOTH, |case| {
         case.log(OTHER, 0..10);
